@@ -1,0 +1,24 @@
+cmake_minimum_required(VERSION 3.22)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+include(cmake/toolchain.cmake)
+
+project(twinstep VERSION 0.1.0 LANGUAGES C CXX CUDA)
+
+option(TWINSTEP_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TWINSTEP_WERROR "Treat compiler warnings as errors" OFF)
+
+include(cmake/targets.cmake)
+find_package(CUDAToolkit 12 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(Threads REQUIRED)
+
+add_subdirectory(emulator)
+
+if(TWINSTEP_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

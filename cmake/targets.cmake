@@ -1,0 +1,34 @@
+# How every library and program of the project is compiled, and where it lands.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_CUDA_STANDARD_REQUIRED ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+set(TWINSTEP_BIN_DIR ${PROJECT_BINARY_DIR}/bin)
+set(TWINSTEP_LIB_DIR ${PROJECT_BINARY_DIR}/lib/twinstep)
+set(TWINSTEP_STAND_IN_DIR ${TWINSTEP_LIB_DIR}/stand-ins)
+set(TWINSTEP_MODULE_DIR ${PROJECT_BINARY_DIR}/modules)
+
+# A compiler may fuse a*b+c only on some CPUs. Results must not depend on the CPU, so it never may.
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-ffp-contract=off;-fno-math-errno>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra>")
+if(TWINSTEP_WERROR)
+  add_compile_options(
+    "$<$<COMPILE_LANGUAGE:CXX>:-Werror>"
+    "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings;-Xcompiler=-Werror>")
+endif()
+
+# One top-level folder as a static library. Its users see only its include/ folder.
+function(twinstep_library name)
+  add_library(twinstep_${name} STATIC ${ARGN})
+  add_library(twinstep::${name} ALIAS twinstep_${name})
+  target_include_directories(twinstep_${name} PUBLIC include PRIVATE src)
+  target_link_libraries(twinstep_${name} PRIVATE fmt::fmt)
+endfunction()

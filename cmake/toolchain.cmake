@@ -1,0 +1,17 @@
+# Choices that must be made before project() enables the compilers.
+
+# Machine code for sm_80 and, beside it, the PTX that the emulator and later GPUs run.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+  set(CMAKE_CUDA_ARCHITECTURES 80)
+endif()
+# The emulator takes the place of libcudart.so. It cannot replace a static runtime.
+set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+
+find_program(TWINSTEP_CCACHE ccache)
+if(TWINSTEP_CCACHE)
+  foreach(language C CXX CUDA)
+    if(NOT DEFINED CMAKE_${language}_COMPILER_LAUNCHER)
+      set(CMAKE_${language}_COMPILER_LAUNCHER ${TWINSTEP_CCACHE})
+    endif()
+  endforeach()
+endif()

@@ -1,0 +1,67 @@
+// Device code: modules, and their kernels and variables.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace twinstep::emulator {
+
+class Module;
+class Kernel;
+
+/// Takes the wrapper that nvcc passes to `__cudaRegisterFatBinary`, or a bare fatbin. The image
+/// must outlive the module. Never fails and is cheap: it is unpacked at first use, and what is
+/// wrong with it is reported when one of its kernels is launched.
+Module* load_fatbin(const void* image);
+Module* load_ptx(std::string text);
+
+/// Ends the life of the module, its kernels and its variables.
+void unload_module(Module* module);
+
+/// Never null, and cheap; equal arguments give the same handle. Whether the module has PTX for
+/// `mangled_name` shows in `kernel_info`, at a launch, and in `inspect_registered_code`.
+Kernel* register_kernel(Module* module, std::string_view mangled_name);
+
+struct ParameterLayout {
+  std::size_t offset = 0;
+  std::size_t bytes = 0;
+};
+
+struct KernelInfo {
+  std::string name;  ///< Demangled, with no parameter list.
+  /// False if there is no usable PTX. The fields below are then empty.
+  bool has_code = false;
+  std::vector<ParameterLayout> parameters;
+  std::size_t parameter_bytes = 0;
+  std::size_t static_shared_bytes = 0;
+  std::size_t local_bytes = 0;
+  std::size_t constant_bytes = 0;
+  int max_threads_per_block = 1024;  ///< Lowered by `__launch_bounds__`.
+  int registers = 32;                ///< Nominal: only ptxas knows the real count.
+  int ptx_architecture = 0;          ///< 80 for `.target sm_80`.
+};
+
+/// Valid as long as the module.
+const KernelInfo& kernel_info(Kernel* kernel);
+
+/// The most dynamic shared memory that a launch may ask for.
+std::size_t dynamic_shared_limit(Kernel* kernel);
+/// False if the GPU model does not have that much beside the kernel's static shared memory.
+bool set_dynamic_shared_limit(Kernel* kernel, std::size_t bytes);
+
+/// How many such blocks fit on one multiprocessor. Cooperative launches are held to it.
+int resident_blocks(Kernel* kernel, int threads_per_block, std::size_t dynamic_shared_bytes);
+
+struct VariableInfo {
+  void* address = nullptr;
+  std::size_t bytes = 0;
+};
+
+/// A `__device__`, `__constant__` or `__managed__` variable, holding its initial value at first.
+std::optional<VariableInfo> find_variable(Module* module, std::string_view mangled_name);
+
+}  // namespace twinstep::emulator

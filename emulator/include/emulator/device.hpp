@@ -1,0 +1,63 @@
+// The emulated device as a whole: its properties and its sticky fault.
+//
+// Every function in the emulator's headers may be called from any thread, and before main().
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "emulator/control.hpp"
+
+namespace twinstep::emulator {
+
+struct DeviceProperties {
+  std::string model;  ///< As in `Settings::gpu_model`.
+  std::string name;   ///< As the driver prints it.
+  int major = 0;
+  int minor = 0;
+  int multiprocessors = 0;
+  int max_threads_per_multiprocessor = 0;
+  int max_blocks_per_multiprocessor = 0;
+  std::size_t global_memory = 0;
+  std::size_t l2_cache = 0;
+  std::size_t shared_per_multiprocessor = 0;
+  std::size_t shared_per_block_opt_in = 0;
+  std::size_t reserved_shared_per_block = 0;
+  int clock_khz = 0;
+  int memory_clock_khz = 0;
+  int memory_bus_bits = 0;
+
+  std::size_t shared_per_block = std::size_t{48} * 1024;
+  std::size_t constant_memory = std::size_t{64} * 1024;
+  int registers_per_block = 65536;
+  int registers_per_multiprocessor = 65536;
+  int max_threads_per_block = 1024;
+  std::array<std::uint32_t, 3> max_block = {1024, 1024, 64};
+  std::array<std::uint32_t, 3> max_grid = {0x7FFFFFFF, 65535, 65535};
+};
+
+/// The properties of the configured GPU model.
+DeviceProperties device_properties();
+
+Settings current_settings();
+
+/// The fault that stopped a kernel or a library operation, as a GPU would have been stopped: a bad
+/// or misaligned address, a trap, a failed assert, a hang, or code that the emulator cannot run.
+/// Races, uninitialised values and barrier faults are only reported.
+struct StickyFault {
+  Fault fault = Fault::crash;
+  bool failed_assert = false;  ///< Tells an assert from a trap when `fault` is `crash`.
+};
+
+/// Set from the fault on, until `clear_sticky_fault`, `reset_device` or `configure`. Meanwhile, all
+/// enqueued work is dropped. A runtime should show it only from its next synchronising call on.
+std::optional<StickyFault> sticky_fault();
+void clear_sticky_fault();
+
+/// Frees all memory, streams and events, and gives module variables their initial values.
+void reset_device();
+
+}  // namespace twinstep::emulator

@@ -1,0 +1,54 @@
+// Memory that the device can reach. Every address is a real one, so the host can use it too.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace twinstep::emulator {
+
+enum class MemoryKind {
+  device,
+  managed,
+  pinned,
+  registered,  ///< The program's own memory, made known by `register_host_memory`.
+  variable,    ///< A module's `__device__` or `__constant__` variable.
+};
+
+/// Returns null if the GPU model has too little memory left. The address is a multiple of 256, and
+/// `bytes` may be 0. Device memory holds 0xFF bytes and counts as uninitialised. The host may write
+/// managed and pinned memory unseen, so those count as initialised. Records the caller's line.
+void* allocate(std::size_t bytes, MemoryKind kind, unsigned flags = 0);
+
+/// Frees memory from `allocate`. False, with no report, if `address` is not the start of a live
+/// allocation. It does not synchronise: see `synchronize_device` and `enqueue_release`.
+bool release(void* address);
+
+/// False if the range overlaps memory that is already known.
+bool register_host_memory(void* address, std::size_t bytes, unsigned flags = 0);
+/// False if `address` is not the start of a registered range.
+bool unregister_host_memory(void* address);
+
+struct AllocationInfo {
+  void* base = nullptr;
+  std::size_t bytes = 0;
+  MemoryKind kind = MemoryKind::device;
+  unsigned flags = 0;  ///< The client's own, as given at allocation.
+  bool freed = false;
+};
+
+/// The allocation that `address` points into or near, freed or not: compare with `base` and `bytes`
+/// to tell. Nothing for ordinary host memory.
+std::optional<AllocationInfo> find_allocation(const void* address);
+
+/// The allocation at or near `address` as reports call it: its name, or where it was allocated.
+std::string describe_allocation(const void* address);
+
+struct MemoryUsage {
+  std::size_t device_bytes = 0;  ///< Live device and managed memory.
+  std::size_t shadow_bytes = 0;  ///< What the checks hold for live allocations.
+};
+MemoryUsage memory_usage();
+
+}  // namespace twinstep::emulator

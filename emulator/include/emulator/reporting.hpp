@@ -1,0 +1,72 @@
+// How clients file reports of their own, and how a whole program's run is watched and limited.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "emulator/control.hpp"
+
+namespace twinstep::emulator {
+
+/// A call stack of the host. Taking one costs microseconds; only `location` reads debug
+/// information.
+class HostSite {
+ public:
+  static HostSite here();
+
+  /// "path:line" of the innermost caller that is the user's code, which leaves out the emulator,
+  /// the stand-ins and system and toolkit headers. Empty if that code was built without `-g`.
+  std::string location() const;
+
+  friend bool operator==(const HostSite&, const HostSite&) = default;
+
+ private:
+  std::array<const void*, 16> frames_{};
+};
+
+/// Adds the site's line to `report.locations`, or to its detail the flag that would give one. Folds
+/// it into an earlier report of the same fault, title, kernel and locations.
+void file_report(Report report, const HostSite& site = HostSite::here());
+
+struct Progress {
+  std::uint64_t launch = 0;  ///< Counted from 1 since `configure`.
+  std::string kernel;
+  std::uint64_t blocks_done = 0;
+  std::uint64_t blocks = 0;
+};
+
+/// What running a whole program adds to `Settings`. `configure` leaves these as they are.
+/// The callbacks may come from any thread, one at a time, and must not call the emulator.
+struct ProgramOptions {
+  /// Threads that run the blocks of a launch. Results and reports do not depend on it.
+  unsigned jobs = 1;
+  /// Whether a copy to the host is a result, so that uninitialised values in it are reported.
+  bool copies_are_results = false;
+  /// Whether `allocate` records its caller's line. Turn it off where allocations get names.
+  bool record_allocation_sites = true;
+  /// Globs over demangled names. If there are any, other kernels run with bounds checks only.
+  std::vector<std::string> checked_kernels;
+  /// If not 0, later launches do not run: each calls `on_launch_limit`, which may end the process.
+  std::uint64_t max_launches = 0;
+
+  std::function<void(const Report&)> on_report;  ///< For the first of each kind, as it is found.
+  std::function<void(const Progress&)> on_progress;  ///< At each launch, then a few times a second.
+  std::function<void(const std::string& kernel)> on_launch_limit;
+};
+
+void set_program_options(ProgramOptions options);
+
+/// Since `configure`.
+struct LaunchCounts {
+  std::uint64_t run = 0;
+  std::uint64_t filtered = 0;  ///< Of those, run with bounds checks only by `checked_kernels`.
+  std::uint64_t dropped = 0;   ///< Not run because of `max_launches`.
+  std::uint64_t warp_instructions = 0;
+  std::string last_kernel;
+};
+LaunchCounts launch_counts();
+
+}  // namespace twinstep::emulator

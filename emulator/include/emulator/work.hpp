@@ -1,0 +1,120 @@
+// The work that streams carry: launches, copies, fills, library operations and host functions.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "emulator/code.hpp"
+#include "emulator/streams.hpp"
+
+namespace twinstep::emulator {
+
+struct Dim3 {
+  std::uint32_t x = 1;
+  std::uint32_t y = 1;
+  std::uint32_t z = 1;
+};
+
+struct Launch {
+  Kernel* kernel = nullptr;
+  Dim3 grid;
+  Dim3 block;
+  std::size_t dynamic_shared_bytes = 0;
+  std::vector<std::byte> parameters;  ///< Laid out as `KernelInfo::parameters` says.
+  bool cooperative = false;
+};
+
+enum class LaunchError {
+  none,
+  bad_dimensions,          ///< A size of 0, or past the device's limits.
+  too_many_threads,        ///< Against the kernel's own `__launch_bounds__`.
+  too_much_shared_memory,  ///< Past `dynamic_shared_limit`.
+  cooperative_too_large,
+  no_code,  ///< The engine has filed a `bad_module` or `unsupported` report.
+};
+
+struct LaunchResult {
+  LaunchError error = LaunchError::none;
+  std::string reason;  ///< With the values: "a block of 2048 threads is past the limit of 1024".
+};
+
+/// Whether the launch would be accepted. Only `no_code` files a report: the others are errors that
+/// the program may handle, so the client reports those that it ignores.
+LaunchResult validate_launch(const Launch& launch);
+/// Validates the launch and, if it is accepted, enqueues it.
+LaunchResult enqueue_launch(Stream stream, const Launch& launch);
+
+/// `layers` times `rows` runs of `row_bytes` bytes. The gaps between them are not touched.
+struct Region {
+  const void* address = nullptr;
+  std::size_t row_bytes = 0;
+  std::size_t rows = 1;
+  std::ptrdiff_t row_pitch = 0;
+  std::size_t layers = 1;
+  std::ptrdiff_t layer_pitch = 0;
+};
+
+/// Copies between two regions of one shape; either may be ordinary host memory. `call` names it in
+/// reports. Uninitialised bytes stay so on the device, and are reported if they reach the host (see
+/// `ProgramOptions`). If a region leaves its allocation or is freed, that is reported, nothing is
+/// copied and the result is false; the fault is not sticky.
+bool enqueue_copy(Stream stream, const std::string& call, const Region& to, const Region& from);
+bool enqueue_fill(Stream stream, const std::string& call, const Region& to, std::uint8_t value);
+
+/// Frees in stream order. False as for `release`.
+bool enqueue_release(Stream stream, void* address);
+
+/// Runs `function` on the host, ordered as work of the stream.
+void enqueue_host_function(Stream stream, const std::function<void()>& function);
+
+enum class Use { read, write, read_write };
+
+struct Operand {
+  std::string name;  ///< The argument, such as "A".
+  Use use = Use::read;
+  Region region;
+  std::size_t alignment = 1;  ///< That `region.address` must have.
+};
+
+/// The read that first brought an uninitialised value in.
+enum class Origin : std::uint32_t { defined = 0 };
+
+/// Lets a library operation carry definedness from its inputs to its outputs. All that it writes
+/// counts as defined, except what it passes to `mark`.
+class Definedness {
+ public:
+  /// True if all that the operands read is defined, or if nothing is tracked. Usually so.
+  bool inputs_defined() const { return inputs_defined_; }
+  /// `Origin::defined` if every one of the bytes was defined when the operation began.
+  Origin origin(const void* address, std::size_t bytes) const;
+  /// Takes effect when the operation ends.
+  void mark(const void* address, std::size_t bytes, Origin origin);
+
+ private:
+  friend class OperationRunner;
+  struct Mark {
+    const void* address;
+    std::size_t bytes;
+    Origin origin;
+  };
+  bool inputs_defined_ = true;
+  Origin own_origin_ = Origin::defined;
+  std::vector<Mark> marks_;
+};
+
+/// Work that a library does on the device, such as a GEMM, computed by host code.
+struct Operation {
+  std::string call;  ///< "cublasGemmEx".
+  std::vector<Operand> operands;
+  std::function<void(Definedness&)> compute;  ///< Touches device memory only in the operands.
+};
+
+/// An operand that is out of bounds, freed, misaligned or in ordinary host memory is reported and
+/// sets the sticky fault, as it would in a kernel; `compute` is then not called and the result is
+/// false. Operands of one operation may overlap.
+bool enqueue_operation(Stream stream, const Operation& operation);
+
+}  // namespace twinstep::emulator

@@ -1,0 +1,53 @@
+include(cmake/stand_in.cmake)
+add_custom_target(twinstep_stand_ins ALL)
+
+function(twinstep_sources variable pattern)
+  file(GLOB sources CONFIGURE_DEPENDS ${pattern})
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
+add_executable(twinstep_write_error_texts cmake/write_error_texts.cpp)
+target_link_libraries(twinstep_write_error_texts PRIVATE CUDA::cudart)
+add_custom_command(OUTPUT error_texts.inc
+  COMMAND twinstep_write_error_texts error_texts.inc
+  DEPENDS twinstep_write_error_texts)
+
+twinstep_sources(runtime cudart/*.cpp)
+twinstep_stand_in(cudart LIKE ${CUDA_cudart_LIBRARY} STATUS 801
+  REFUSE_WITH twinstep_refuse_runtime_call SOURCES ${runtime} error_texts.inc)
+target_include_directories(twinstep_cudart_stand_in PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
+# As in the toolkit, cuBLASLt holds the arithmetic and cuBLAS is built on it.
+twinstep_sources(arithmetic blas/*.cpp)
+twinstep_sources(lt cublas_lt/*.cpp)
+twinstep_stand_in(cublas_lt LIKE ${CUDA_cublasLt_LIBRARY} STATUS 15 SOURCES ${arithmetic} ${lt})
+set_source_files_properties(blas/tiles.cpp PROPERTIES
+  COMPILE_OPTIONS "-O3;-fopenmp-simd;-fno-trapping-math")
+
+twinstep_sources(entries cublas/entry_*.cpp)
+add_library(twinstep_cublas_wide OBJECT ${entries})
+target_compile_definitions(twinstep_cublas_wide PRIVATE TWINSTEP_WIDE_INDICES)
+target_include_directories(twinstep_cublas_wide PRIVATE .)
+target_include_directories(twinstep_cublas_wide SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(twinstep_cublas_wide PRIVATE twinstep::emulator)
+
+twinstep_sources(routines cublas/*.cpp)
+twinstep_stand_in(cublas LIKE ${CUDA_cublas_LIBRARY} STATUS 15 SOURCES ${routines})
+target_link_libraries(twinstep_cublas_stand_in PRIVATE
+  twinstep_cublas_wide twinstep_cublas_lt_stand_in)
+
+file(STRINGS nvml/refused_functions.txt nvml_functions)
+twinstep_stand_in(nvml SONAME libnvidia-ml.so.1 STATUS 3 FUNCTIONS ${nvml_functions}
+  SOURCES nvml/nvml.cpp)
+
+# A program can link only the libraries that are installed, so only those need a stand-in.
+set(refused_libraries cuda cudnn nccl curand cufft cusolver cusparse)
+set(refused_statuses 801 3000 5 204 16 9 10)
+foreach(library status IN ZIP_LISTS refused_libraries refused_statuses)
+  find_library(TWINSTEP_REAL_${library} ${library}
+    HINTS ${CUDAToolkit_LIBRARY_DIR}/stubs ${CUDAToolkit_LIBRARY_DIR})
+  mark_as_advanced(TWINSTEP_REAL_${library})
+  if(TWINSTEP_REAL_${library})
+    twinstep_stand_in(${library} LIKE ${TWINSTEP_REAL_${library}} STATUS ${status})
+  endif()
+endforeach()

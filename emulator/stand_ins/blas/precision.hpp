@@ -1,0 +1,29 @@
+// Which formats a matrix product accepts, and how it rounds.
+#pragma once
+
+#include <cublas_api.h>
+
+namespace twinstep::blas {
+
+enum class InputRounding { none, tf32, fp16, bf16 };
+
+enum class Accumulation {
+  fp32,         ///< One fused multiply-add for each product.
+  fp64,         ///< The same in double precision, which is exact for 8-bit integers.
+  tensor_fp32,  ///< Adds `chunk` exact products at a time, then truncates the sum toward zero.
+  fp16,         ///< Adds `chunk` exact products at a time, then rounds the sum to half precision.
+};
+
+struct Precision {
+  InputRounding inputs = InputRounding::none;
+  Accumulation accumulation = Accumulation::fp32;
+  int chunk = 1;
+  cudaDataType scale_type = CUDA_R_32F;  ///< Of alpha, beta and the arithmetic after the product.
+};
+
+/// The least accurate way that the library may choose on the configured GPU model. Fails as the
+/// library does for a combination that it lacks.
+Precision choose_precision(cublasComputeType_t compute, cudaDataType a, cudaDataType b,
+                           cudaDataType result);
+
+}  // namespace twinstep::blas

@@ -1,0 +1,99 @@
+#include "cudart/call.hpp"
+
+#include <atomic>
+#include <mutex>
+#include <new>
+#include <utility>
+
+#include "cudart/failed_launches.hpp"
+#include "emulator/device.hpp"
+#include "emulator/reporting.hpp"
+#include "stand_ins/runtime.hpp"
+
+namespace twinstep::cudart {
+namespace {
+
+thread_local cudaError_t last_error = cudaSuccess;
+thread_local bool inside_callback = false;
+std::atomic<bool> fault_noticed = false;
+
+cudaError_t error_for(const emulator::StickyFault& sticky) {
+  using emulator::Fault;
+  switch (sticky.fault) {
+    case Fault::out_of_bounds:
+    case Fault::use_after_free: return cudaErrorIllegalAddress;
+    case Fault::misaligned: return cudaErrorMisalignedAddress;
+    case Fault::hang: return cudaErrorLaunchTimeout;
+    case Fault::unsupported:
+    case Fault::bad_module: return cudaErrorIllegalInstruction;
+    default: return sticky.failed_assert ? cudaErrorAssert : cudaErrorLaunchFailure;
+  }
+}
+
+/// The emulator is asked each time, because whoever steers it may have cleared the fault.
+cudaError_t sticky_error() {
+  if (!fault_noticed) return cudaSuccess;
+  if (const auto sticky = emulator::sticky_fault()) return error_for(*sticky);
+  fault_noticed = false;
+  return cudaSuccess;
+}
+
+cudaError_t peek_at_last_error() {
+  excuse_failed_launch(last_error);
+  const cudaError_t sticky = sticky_error();
+  return sticky != cudaSuccess ? sticky : last_error;
+}
+
+}  // namespace
+
+cudaError_t run_call(NeedsContext needs_context, void (*body)(void*), void* closure) {
+  if (inside_callback) return last_error = cudaErrorNotPermitted;
+  stand_ins::attach();
+  const std::lock_guard lock(immortal<std::recursive_mutex>());
+  const cudaError_t sticky = sticky_error();
+  if (needs_context == NeedsContext::yes && sticky != cudaSuccess) return last_error = sticky;
+  try {
+    body(closure);
+    return cudaSuccess;
+  } catch (const Failure& failure) {
+    return last_error = failure.code;
+  } catch (const std::bad_alloc&) {
+    return last_error = cudaErrorMemoryAllocation;
+  }
+}
+
+void notice_device_fault() {
+  const auto sticky = emulator::sticky_fault();
+  if (!sticky) return;
+  fault_noticed = true;
+  throw Failure{error_for(*sticky)};
+}
+
+void refuse(const std::string& what) {
+  stand_ins::report_unsupported(what);
+  throw Failure{cudaErrorNotSupported};
+}
+
+void reject(emulator::Fault fault, std::string title, std::string detail) {
+  emulator::Report report;
+  report.fault = fault;
+  report.title = std::move(title);
+  report.detail = std::move(detail);
+  emulator::file_report(std::move(report));
+  throw Failure{cudaErrorInvalidValue};
+}
+
+InsideCallback::InsideCallback() { inside_callback = true; }
+InsideCallback::~InsideCallback() { inside_callback = false; }
+
+}  // namespace twinstep::cudart
+
+using namespace twinstep::cudart;
+
+cudaError_t cudaPeekAtLastError() { return peek_at_last_error(); }
+
+cudaError_t cudaGetLastError() {
+  const cudaError_t error = peek_at_last_error();
+  last_error = cudaSuccess;
+  return error;
+}

@@ -1,0 +1,72 @@
+// The frame around every runtime call: locking, and the rules for errors.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <string>
+
+#include "emulator/control.hpp"
+#include "stand_ins/handle_table.hpp"
+
+namespace twinstep::cudart {
+
+using stand_ins::HandleTable;
+using stand_ins::immortal;
+
+/// Ends the current runtime call, which returns `code`.
+struct Failure {
+  cudaError_t code;
+  std::string reason = {};  ///< With the values. Shown if a launch fails and nobody looks.
+};
+
+inline void require(bool condition, cudaError_t code = cudaErrorInvalidValue) {
+  if (!condition) throw Failure{code};
+}
+
+/// What an output argument points to. It must not be null.
+template <typename T>
+T& output(T* pointer) {
+  require(pointer != nullptr);
+  return *pointer;
+}
+
+/// There is one device.
+inline void require_device(int device) { require(device == 0, cudaErrorInvalidDevice); }
+
+/// Reports that the emulator lacks a feature, and fails with `cudaErrorNotSupported`.
+[[noreturn]] void refuse(const std::string& what);
+
+/// Reports a misuse of memory at the caller's line, and fails with `cudaErrorInvalidValue`.
+[[noreturn]] void reject(emulator::Fault fault, std::string title, std::string detail);
+
+/// Ends every wait for the device: a fault there fails this call and all later ones.
+void notice_device_fault();
+
+enum class NeedsContext { no, yes };
+cudaError_t run_call(NeedsContext needs_context, void (*body)(void*), void* closure);
+
+/// Runs `body` under the runtime's lock. A `Failure` becomes the result and the thread's last
+/// error. Once a device fault has been noticed, `body` is not run and that fault is the result.
+template <typename Body>
+cudaError_t device_call(Body body) {
+  return run_call(
+      NeedsContext::yes, [](void* closure) { (*static_cast<Body*>(closure))(); }, &body);
+}
+
+/// As `device_call`, for the calls that still work after a device fault.
+template <typename Body>
+cudaError_t host_call(Body body) {
+  return run_call(
+      NeedsContext::no, [](void* closure) { (*static_cast<Body*>(closure))(); }, &body);
+}
+
+/// While one is alive, runtime calls on its thread fail with `cudaErrorNotPermitted`.
+class InsideCallback {
+ public:
+  InsideCallback();
+  ~InsideCallback();
+  InsideCallback(const InsideCallback&) = delete;
+  InsideCallback& operator=(const InsideCallback&) = delete;
+};
+
+}  // namespace twinstep::cudart

@@ -1,0 +1,224 @@
+// Copies, and how far each makes the host wait: see "API synchronization behavior" in the manual.
+#include <fmt/core.h>
+
+#include "cudart/allocation.hpp"
+#include "cudart/code.hpp"
+#include "cudart/streams.hpp"
+#include "emulator/device.hpp"
+
+using twinstep::emulator::Region;
+
+namespace twinstep::cudart {
+namespace {
+
+enum class Side { pageable, pinned, device };
+enum class Form { blocking, asynchronous };
+
+bool is_empty(const Region& region) {
+  return region.row_bytes == 0 || region.rows == 0 || region.layers == 0;
+}
+
+Side side_of(const Region& region) {
+  const auto allocation = emulator::find_allocation(region.address);
+  if (!allocation) return Side::pageable;
+  const bool on_host = allocation->kind == emulator::MemoryKind::pinned ||
+                       allocation->kind == emulator::MemoryKind::registered;
+  return on_host ? Side::pinned : Side::device;
+}
+
+void require_reachable(const char* call, const char* role, const Region& region,
+                       bool said_to_be_on_device) {
+  if (region.address == nullptr) {
+    reject(emulator::Fault::out_of_bounds, fmt::format("the {} of {} is null", role, call),
+           "Nothing was copied.");
+  }
+  if (said_to_be_on_device && side_of(region) == Side::pageable) {
+    reject(emulator::Fault::out_of_bounds,
+           fmt::format("the {} of {} is host memory, but its direction says device", role, call),
+           "Nothing was copied. The destination comes first, then the source.");
+  }
+}
+
+void copy(const char* call, const Region& to, const Region& from, cudaMemcpyKind kind,
+          cudaStream_t stream, Form form) {
+  submit(stream, copy_work(call, to, from, kind));
+  if (is_empty(to)) return;
+  const Side target = side_of(to);
+  const Side source = side_of(from);
+  if (target == Side::device && source == Side::device) {
+    // The host could not use a copy into managed memory otherwise.
+    const auto allocation = emulator::find_allocation(to.address);
+    const bool managed = allocation && allocation->kind == emulator::MemoryKind::managed;
+    if (form == Form::blocking && (managed || kind == cudaMemcpyHostToDevice)) synchronize(stream);
+  } else if (form == Form::blocking) {
+    synchronize(stream);
+  } else if (target == Side::pageable || (target != Side::device && source != Side::device)) {
+    if (find_stream(stream).captured.capture == nullptr) synchronize(stream);
+  }
+}
+
+Region rows_of(const void* address, std::size_t pitch, std::size_t row_bytes, std::size_t rows) {
+  require(rows <= 1 || row_bytes <= pitch, cudaErrorInvalidPitchValue);
+  return {address, row_bytes, rows, static_cast<std::ptrdiff_t>(pitch)};
+}
+
+Region box_of(const cudaPitchedPtr& volume, const cudaPos& corner, const cudaExtent& extent) {
+  const std::size_t layer_pitch = volume.pitch * volume.ysize;
+  require(extent.depth <= 1 || corner.y + extent.height <= volume.ysize);
+  Region region = rows_of(static_cast<const char*>(volume.ptr) + corner.z * layer_pitch +
+                              corner.y * volume.pitch + corner.x,
+                          volume.pitch, extent.width, extent.height);
+  region.layers = extent.depth;
+  region.layer_pitch = static_cast<std::ptrdiff_t>(layer_pitch);
+  return region;
+}
+
+std::pair<Region, Region> boxes_of(const cudaMemcpy3DParms& copy) {
+  if (copy.srcArray != nullptr || copy.dstArray != nullptr) refuse("a copy of a CUDA array");
+  return {box_of(copy.dstPtr, copy.dstPos, copy.extent),
+          box_of(copy.srcPtr, copy.srcPos, copy.extent)};
+}
+
+cudaError_t copy_3d(const char* call, const cudaMemcpy3DParms* parameters, cudaStream_t stream,
+                    Form form) {
+  return device_call([&] {
+    const auto [to, from] = boxes_of(output(parameters));
+    copy(call, to, from, parameters->kind, stream, form);
+  });
+}
+
+cudaError_t copy_to_symbol(const char* call, const void* symbol, const void* from, size_t bytes,
+                           size_t offset, cudaMemcpyKind kind, cudaStream_t stream, Form form) {
+  return device_call([&] {
+    require(kind != cudaMemcpyHostToHost && kind != cudaMemcpyDeviceToHost,
+            cudaErrorInvalidMemcpyDirection);
+    copy(call, symbol_region(call, symbol, bytes, offset), {from, bytes}, kind, stream, form);
+  });
+}
+
+cudaError_t copy_from_symbol(const char* call, void* to, const void* symbol, size_t bytes,
+                             size_t offset, cudaMemcpyKind kind, cudaStream_t stream, Form form) {
+  return device_call([&] {
+    require(kind != cudaMemcpyHostToHost && kind != cudaMemcpyHostToDevice,
+            cudaErrorInvalidMemcpyDirection);
+    copy(call, {to, bytes}, symbol_region(call, symbol, bytes, offset), kind, stream, form);
+  });
+}
+
+cudaError_t copy_between(const char* call, void* to, int to_device, const void* from,
+                         int from_device, size_t bytes, cudaStream_t stream, Form form) {
+  return device_call([&] {
+    require_device(to_device);
+    require_device(from_device);
+    copy(call, {to, bytes}, {from, bytes}, cudaMemcpyDeviceToDevice, stream, form);
+  });
+}
+
+}  // namespace
+
+Work copy_work(const char* call, const Region& to, const Region& from, cudaMemcpyKind kind) {
+  require(kind <= cudaMemcpyDefault, cudaErrorInvalidMemcpyDirection);
+  if (is_empty(to)) return {cudaGraphNodeTypeMemcpy};
+  const bool both = kind == cudaMemcpyDeviceToDevice;
+  require_reachable(call, "destination", to, both || kind == cudaMemcpyHostToDevice);
+  require_reachable(call, "source", from, both || kind == cudaMemcpyDeviceToHost);
+  return {cudaGraphNodeTypeMemcpy, [=](emulator::Stream stream) {
+            require(emulator::enqueue_copy(stream, call, to, from) ||
+                    emulator::sticky_fault().has_value());
+          }};
+}
+
+Work copy_work(const char* call, const cudaMemcpy3DParms& parameters) {
+  const auto [to, from] = boxes_of(parameters);
+  return copy_work(call, to, from, parameters.kind);
+}
+
+Region symbol_region(const char* call, const void* symbol, std::size_t bytes, std::size_t offset) {
+  const emulator::VariableInfo variable = find_symbol(symbol);
+  if (offset > variable.bytes || bytes > variable.bytes - offset) {
+    reject(
+        emulator::Fault::out_of_bounds,
+        fmt::format("{} past the end of {}", call, emulator::describe_allocation(variable.address)),
+        fmt::format("It copies {} bytes at offset {}, but the variable has {}.", bytes, offset,
+                    variable.bytes));
+  }
+  return {static_cast<char*>(variable.address) + offset, bytes};
+}
+
+}  // namespace twinstep::cudart
+
+using namespace twinstep::cudart;
+
+cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
+  return device_call([&] {
+    copy("cudaMemcpy", {to, bytes}, {from, bytes}, kind, nullptr, Form::blocking);
+  });
+}
+
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
+                            cudaStream_t stream) {
+  return device_call([&] {
+    copy("cudaMemcpyAsync", {to, bytes}, {from, bytes}, kind, stream, Form::asynchronous);
+  });
+}
+
+cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t from_pitch,
+                         size_t row_bytes, size_t rows, cudaMemcpyKind kind) {
+  return device_call([&] {
+    copy("cudaMemcpy2D", rows_of(to, to_pitch, row_bytes, rows),
+         rows_of(from, from_pitch, row_bytes, rows), kind, nullptr, Form::blocking);
+  });
+}
+
+cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch,
+                              size_t row_bytes, size_t rows, cudaMemcpyKind kind,
+                              cudaStream_t stream) {
+  return device_call([&] {
+    copy("cudaMemcpy2DAsync", rows_of(to, to_pitch, row_bytes, rows),
+         rows_of(from, from_pitch, row_bytes, rows), kind, stream, Form::asynchronous);
+  });
+}
+
+cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms* parameters) {
+  return copy_3d("cudaMemcpy3D", parameters, nullptr, Form::blocking);
+}
+
+cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* parameters, cudaStream_t stream) {
+  return copy_3d("cudaMemcpy3DAsync", parameters, stream, Form::asynchronous);
+}
+
+cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* from, size_t bytes, size_t offset,
+                               cudaMemcpyKind kind) {
+  return copy_to_symbol("cudaMemcpyToSymbol", symbol, from, bytes, offset, kind, nullptr,
+                        Form::blocking);
+}
+
+cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t bytes,
+                                    size_t offset, cudaMemcpyKind kind, cudaStream_t stream) {
+  return copy_to_symbol("cudaMemcpyToSymbolAsync", symbol, from, bytes, offset, kind, stream,
+                        Form::asynchronous);
+}
+
+cudaError_t cudaMemcpyFromSymbol(void* to, const void* symbol, size_t bytes, size_t offset,
+                                 cudaMemcpyKind kind) {
+  return copy_from_symbol("cudaMemcpyFromSymbol", to, symbol, bytes, offset, kind, nullptr,
+                          Form::blocking);
+}
+
+cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, size_t bytes, size_t offset,
+                                      cudaMemcpyKind kind, cudaStream_t stream) {
+  return copy_from_symbol("cudaMemcpyFromSymbolAsync", to, symbol, bytes, offset, kind, stream,
+                          Form::asynchronous);
+}
+
+cudaError_t cudaMemcpyPeer(void* to, int to_device, const void* from, int from_device,
+                           size_t bytes) {
+  return copy_between("cudaMemcpyPeer", to, to_device, from, from_device, bytes, nullptr,
+                      Form::blocking);
+}
+
+cudaError_t cudaMemcpyPeerAsync(void* to, int to_device, const void* from, int from_device,
+                                size_t bytes, cudaStream_t stream) {
+  return copy_between("cudaMemcpyPeerAsync", to, to_device, from, from_device, bytes, stream,
+                      Form::asynchronous);
+}

@@ -1,0 +1,87 @@
+#include "cudart/exec_events.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <string_view>
+
+namespace twinstep::cudart {
+namespace {
+
+std::string json_string(std::string_view text) {
+  std::string result = "\"";
+  for (const char character : text) {
+    if (character == '"' || character == '\\') result += '\\';
+    if (static_cast<unsigned char>(character) < ' ') {
+      result += fmt::format("\\u{:04x}", static_cast<int>(character));
+    } else {
+      result += character;
+    }
+  }
+  return result + '"';
+}
+
+const char* name_of(emulator::Fault fault) {
+  using emulator::Fault;
+  switch (fault) {
+    case Fault::out_of_bounds: return "out_of_bounds";
+    case Fault::misaligned: return "misaligned";
+    case Fault::use_after_free: return "use_after_free";
+    case Fault::uninitialized: return "uninitialized";
+    case Fault::race: return "race";
+    case Fault::barrier: return "barrier";
+    case Fault::launch: return "launch";
+    case Fault::crash: return "crash";
+    case Fault::hang: return "hang";
+    case Fault::bad_module: return "bad_module";
+    case Fault::unsupported: break;
+  }
+  return "unsupported";
+}
+
+}  // namespace
+
+void ExecEvents::attached() const { write_line(R"({"event":"attached"})"); }
+
+void ExecEvents::report(const emulator::Report& report) const {
+  std::string locations;
+  for (const std::string& location : report.locations) {
+    if (!locations.empty()) locations += ',';
+    locations += json_string(location);
+  }
+  write_line(fmt::format(R"({{"event":"report","fault":"{}","title":{},"detail":{},"kernel":{},)"
+                         R"("locations":[{}],"count":{}}})",
+                         name_of(report.fault), json_string(report.title),
+                         json_string(report.detail), json_string(report.kernel), locations,
+                         report.count));
+}
+
+void ExecEvents::progress(const emulator::Progress& progress) const {
+  write_line(fmt::format(
+      R"({{"event":"progress","launches":{},"kernel":{},"blocks_done":{},"blocks":{}}})",
+      progress.launch, json_string(progress.kernel), progress.blocks_done, progress.blocks));
+}
+
+void ExecEvents::stopped(std::uint64_t launches, const std::string& first_not_run) const {
+  write_line(fmt::format(R"({{"event":"stopped","launches":{},"kernel":{}}})", launches,
+                         json_string(first_not_run)));
+}
+
+void ExecEvents::finished(std::uint64_t launches, std::uint64_t unchecked_launches) const {
+  write_line(fmt::format(R"({{"event":"finished","launches":{},"unchecked_launches":{}}})",
+                         launches, unchecked_launches));
+}
+
+void ExecEvents::write_line(std::string line) const {
+  line += '\n';
+  std::string_view rest = line;
+  while (!rest.empty()) {
+    const ssize_t written = write(descriptor_, rest.data(), rest.size());
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) return;  // The supervisor has gone, so there is nobody to tell.
+    rest.remove_prefix(static_cast<std::size_t>(written));
+  }
+}
+
+}  // namespace twinstep::cudart

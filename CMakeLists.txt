@@ -13,8 +13,10 @@ option(TWINSTEP_WERROR "Treat compiler warnings as errors" OFF)
 include(cmake/targets.cmake)
 find_package(CUDAToolkit 12 REQUIRED)
 find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
 find_package(Threads REQUIRED)
 
+add_subdirectory(core)
 add_subdirectory(emulator)
 
 if(TWINSTEP_TESTS)

@@ -32,3 +32,17 @@ function(twinstep_library name)
   target_include_directories(twinstep_${name} PUBLIC include PRIVATE src)
   target_link_libraries(twinstep_${name} PRIVATE fmt::fmt)
 endfunction()
+
+# A module: references and targets in a shared library, with the line tables that reports need.
+function(twinstep_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "DIRECTORY" "SOURCES;LIBRARIES")
+  if(NOT arg_DIRECTORY)
+    set(arg_DIRECTORY ${TWINSTEP_MODULE_DIR})
+  endif()
+  add_library(${name}_module MODULE ${arg_SOURCES})
+  target_link_libraries(${name}_module PRIVATE twinstep::core CUDA::cudart ${arg_LIBRARIES})
+  target_compile_options(${name}_module PRIVATE
+    "$<$<COMPILE_LANGUAGE:CUDA>:-lineinfo;-Xcompiler=-g1>" "$<$<COMPILE_LANGUAGE:CXX>:-g1>")
+  set_target_properties(${name}_module PROPERTIES
+    PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${arg_DIRECTORY})
+endfunction()

@@ -1,0 +1,35 @@
+twinstep_library(core
+  src/array.cpp
+  src/autograd.cpp
+  src/builder.cpp
+  src/choices.cpp
+  src/contract.cpp
+  src/dim.cpp
+  src/files.cpp
+  src/model.cpp
+  src/module/entry_point.cpp
+  src/module/step.cpp
+  src/module/target.cpp
+  src/ops/activations.cpp
+  src/ops/arithmetic.cpp
+  src/ops/comparisons.cpp
+  src/ops/indexing.cpp
+  src/ops/leaves.cpp
+  src/ops/losses.cpp
+  src/ops/matrices.cpp
+  src/ops/normalization.cpp
+  src/ops/reductions.cpp
+  src/ops/softmax.cpp
+  src/ops/views.cpp
+  src/optimizers.cpp
+  src/reference.cpp
+  src/stage.cpp
+  src/text.cpp
+  src/validate.cpp
+  src/verdict.cpp)
+
+# Every module carries its own copy, and needs no other library for it.
+set_target_properties(twinstep_core PROPERTIES
+  CXX_VISIBILITY_PRESET hidden
+  VISIBILITY_INLINES_HIDDEN ON
+  ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

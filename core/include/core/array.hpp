@@ -1,0 +1,59 @@
+// Dense tensors on the host, as the exact bits of their dtype.
+#pragma once
+
+#include <core/fields.hpp>
+#include <twinstep/dtype.hpp>
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace twinstep {
+
+TWINSTEP_SPELLINGS(DType, "fp32", "tf32", "fp16", "bf16", "fp64", "int32", "int64", "uint8")
+
+/// Accepts the spellings above, and "f32" and "f16" as in C++.
+std::optional<DType> parse_dtype(std::string_view name);
+std::size_t element_size(DType dtype);
+bool is_floating(DType dtype);
+/// The dtype that holds the tensors of a precision.
+inline DType storage_of(DType precision) { return precision == tf32 ? f32 : precision; }
+
+struct Format {
+  int precision;  ///< Significant bits, the hidden one included.
+  double largest;
+  double smallest;  ///< The step between subnormals.
+};
+Format format_of(DType dtype);
+
+using Extents = std::vector<std::int64_t>;
+
+std::int64_t element_count(const Extents& shape);
+/// "[4, 32]".
+std::string describe(const Extents& shape);
+Extents coordinates(const Extents& shape, std::int64_t flat_index);
+
+struct Array {
+  DType dtype = f32;
+  Extents shape;
+  std::vector<std::uint8_t> bytes;
+  TWINSTEP_FIELDS(dtype, shape, bytes)
+
+  bool operator==(const Array&) const = default;
+};
+
+using Arrays = std::map<std::string, Array, std::less<>>;
+
+/// Rounds to nearest, ties to even.
+Array make_array(DType dtype, Extents shape, std::span<const double> values);
+std::vector<double> to_doubles(const Array& array);
+void to_doubles(const Array& array, double* out);
+Array convert(const Array& array, DType dtype);
+
+/// Every byte of memory that a target must write before it reads: a NaN in each float format.
+inline constexpr std::uint8_t poison_byte = 0xFF;
+bool is_poison(const Array& array, std::int64_t index);
+
+}  // namespace twinstep

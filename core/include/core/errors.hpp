@@ -1,0 +1,14 @@
+#pragma once
+
+#include <stdexcept>
+
+namespace twinstep {
+
+/// Bad usage or a bad file: exit code 2. Every other exception means that twinstep or its
+/// environment failed. The message is one line, with the cause and the remedy.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+}  // namespace twinstep

@@ -1,0 +1,50 @@
+// One list of a struct's fields serves the wire format and JSON alike.
+#pragma once
+
+#include <concepts>
+#include <span>
+#include <string_view>
+#include <type_traits>
+
+#define TWINSTEP_FIELDS(...)                                    \
+  static constexpr std::string_view field_names = #__VA_ARGS__; \
+  template <class Visitor>                                      \
+  void visit_fields(Visitor&& visitor) {                        \
+    visitor(__VA_ARGS__);                                       \
+  }                                                             \
+  template <class Visitor>                                      \
+  void visit_fields(Visitor&& visitor) const {                  \
+    visitor(__VA_ARGS__);                                       \
+  }
+
+/// The spellings of an enumeration's values, in order. Files and JSON hold these, never numbers.
+#define TWINSTEP_SPELLINGS(Enum, ...)                          \
+  inline std::span<const std::string_view> spellings(Enum) {   \
+    static constexpr std::string_view names[] = {__VA_ARGS__}; \
+    return names;                                              \
+  }
+
+namespace twinstep {
+
+template <class T>
+concept Record = requires {
+  T::field_names;
+};
+
+/// A type that is written as another: it has `stand_in(T)` and `restore(T&, stand-in)`.
+template <class T>
+concept Represented = requires(const T& value) {
+  stand_in(value);
+};
+
+template <class T>
+concept Spelled = std::is_enum_v<T> && requires(T value) {
+  spellings(value);
+};
+
+template <Spelled Enum>
+std::string_view spell(Enum value) {
+  return spellings(value)[static_cast<std::size_t>(value)];
+}
+
+}  // namespace twinstep

@@ -1,0 +1,149 @@
+// The graph that references build, and that autograd extends.
+#pragma once
+
+#include <core/array.hpp>
+#include <core/primitive.hpp>
+#include <twinstep/tensor.hpp>
+
+namespace twinstep {
+
+using NodeId = std::int32_t;
+/// An index into Graph::strings. The first of those is empty.
+using StringId = std::int32_t;
+
+struct Application;
+
+struct Op {
+  std::string_view name;
+  int arity = 0;
+  Primitive primitive = Primitive::none;
+  /// The gradient of one input; it may still have the output's broadcast shape. Null where no
+  /// gradient flows.
+  Tensor (*vjp)(const Application& node, Tensor gradient, int input) = nullptr;
+  /// For a composite: the same result from simpler ops, in the noisiest form that correct code
+  /// takes. Its inner values are fp32 unless they are marked as stored.
+  Tensor (*decompose)(const Application& node) = nullptr;
+};
+
+/// Throws UsageError for an unknown name.
+const Op& find_op(std::string_view name);
+std::vector<const Op*> all_ops();
+
+inline std::string stand_in(const Op* op) { return std::string(op->name); }
+inline void restore(const Op*& op, const std::string& name) { op = &find_op(name); }
+
+namespace detail {
+struct DimAccess {
+  static std::int64_t value(Dim dim) { return dim.value_; }
+  static std::int32_t expression(Dim dim) { return dim.expression_; }
+  static Dim make(std::int64_t value, std::int32_t expression) {
+    Dim dim(value);
+    dim.expression_ = expression;
+    return dim;
+  }
+};
+struct TensorAccess {
+  static NodeId node(Tensor tensor) { return tensor.node_; }
+  static Tensor make(NodeId node) {
+    Tensor tensor;
+    tensor.node_ = node;
+    return tensor;
+  }
+};
+}  // namespace detail
+
+/// A size's value, with no guard recorded.
+inline std::int64_t peek(Dim dim) { return detail::DimAccess::value(dim); }
+inline NodeId node_of(Tensor tensor) { return detail::TensorAccess::node(tensor); }
+inline Tensor tensor_at(NodeId node) { return detail::TensorAccess::make(node); }
+Extents extents_of(const Shape& shape);
+
+struct StoredDim {
+  std::int64_t value = 0;
+  std::int32_t expression = -1;  ///< An index into Graph::sizes, or -1 for a literal.
+  TWINSTEP_FIELDS(value, expression)
+};
+inline StoredDim stand_in(Dim dim) { return {peek(dim), detail::DimAccess::expression(dim)}; }
+inline void restore(Dim& dim, StoredDim stored) {
+  dim = detail::DimAccess::make(stored.value, stored.expression);
+}
+
+enum class SizeOp { drawn, add, subtract, multiply, divide, remainder };
+TWINSTEP_SPELLINGS(SizeOp, "drawn", "+", "-", "*", "/", "%")
+
+struct SizeExpression {
+  SizeOp op = SizeOp::drawn;
+  StringId name = 0;
+  Dim left;
+  Dim right;
+  TWINSTEP_FIELDS(op, name, left, right)
+};
+
+enum class Phase { forward, backward, update };
+TWINSTEP_SPELLINGS(Phase, "forward", "backward", "update")
+
+/// Where new nodes come from.
+struct Origin {
+  StringId file = 0;
+  std::int32_t line = 0;
+  StringId scope = 0;
+  Phase phase = Phase::forward;
+  /// Inside a composite op, where even unfused code stores nothing.
+  bool fused = false;
+  TWINSTEP_FIELDS(file, line, scope, phase, fused)
+};
+
+struct Node {
+  const Op* op = nullptr;
+  detail::InlineVector<NodeId, 4> inputs;
+  Shape shape;
+  bool integer = false;  ///< Holds integers or truth values, which are exact.
+  Axes axes;             ///< Reduced, permuted or indexed; never negative.
+  double number = 0;     ///< A constant's value.
+  Dim extent;            ///< The value of `size`; the start of `narrow` and `pad`.
+  StringId name = 0;
+  Origin origin;
+  TWINSTEP_FIELDS(op, inputs, shape, integer, axes, number, extent, name, origin)
+};
+
+struct Graph {
+  std::vector<Node> nodes;
+  std::vector<SizeExpression> sizes;
+  std::vector<std::string> strings{""};
+  /// Conditions on sizes and options under which the reference builds this graph.
+  std::vector<std::string> guards;
+  TWINSTEP_FIELDS(nodes, sizes, strings, guards)
+};
+
+/// A size as an expression over the drawn ones, such as "(heads * D)".
+std::string describe(const Graph& graph, Dim dim);
+
+/// A node as its rules see it. It is a copy, since the rules add nodes.
+struct Application : Node {
+  Application(const Graph& graph, NodeId id) : Node(graph.nodes[id]), output(tensor_at(id)) {}
+  Tensor operator[](int input) const { return tensor_at(inputs[input]); }
+  Tensor output;
+};
+
+/// While it lives, the ops of this thread add their nodes to `graph`.
+class Building {
+ public:
+  explicit Building(Graph& into);
+  ~Building();
+  Building(const Building&) = delete;
+  Building& operator=(const Building&) = delete;
+
+  Graph& graph;
+  Origin origin;
+  /// How many ops are in progress. Only the outermost one's line is the user's.
+  int depth = 0;
+  const char* last_file = nullptr;
+
+ private:
+  Building* outer_;
+};
+
+/// Adds the decomposition of a composite node to the graph being built, and returns its result.
+NodeId decompose(Building& building, NodeId composite);
+
+}  // namespace twinstep

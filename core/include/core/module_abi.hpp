@@ -1,0 +1,122 @@
+// The boundary between a worker and a module. Each side has its own copy of this library, so only
+// C types and encoded messages cross it. Any change here, or to a type in a message, is a new ABI.
+#pragma once
+
+#include <core/contract.hpp>
+
+#include <variant>
+
+namespace twinstep::abi {
+
+inline constexpr std::uint32_t version = 1;
+inline constexpr const char* entry_point = "twinstep_module";
+
+/// Valid until the next call of the function that returned it.
+struct Bytes {
+  const char* data;
+  std::size_t size;
+};
+inline Bytes bytes_of(const std::string& message) { return {message.data(), message.size()}; }
+inline std::string_view view_of(Bytes bytes) { return {bytes.data, bytes.size}; }
+
+/// Takes a MemoryRequest and gives a MemoryReply.
+struct Host {
+  void* context;
+  Bytes (*request)(void* context, Bytes message);
+};
+
+struct Functions {
+  Bytes (*catalog)();                         ///< Gives a Catalog.
+  Bytes (*build)(Bytes request);              ///< Takes a BuildRequest and gives a BuildReply.
+  Bytes (*invoke)(Bytes request, Host host);  ///< Takes an Invoke and gives an Outcome.
+};
+
+/// Returns the module's ABI version, and fills `functions` if that is the one asked for.
+using EntryPoint = std::uint32_t (*)(std::uint32_t wanted, Functions* functions);
+
+struct ReferenceEntry {
+  std::string name;
+  std::string location;
+  TWINSTEP_FIELDS(name, location)
+};
+
+struct TargetEntry {
+  std::string name;
+  std::string reference;
+  std::string location;
+  Contract contract;
+  TWINSTEP_FIELDS(name, reference, location, contract)
+};
+
+struct Catalog {
+  std::vector<ReferenceEntry> references;
+  std::vector<TargetEntry> targets;
+  TWINSTEP_FIELDS(references, targets)
+};
+
+struct BuildRequest {
+  std::string reference;
+  ChoiceValues wishes;
+  TWINSTEP_FIELDS(reference, wishes)
+};
+
+/// A model, or what is wrong with the reference.
+using BuildReply = std::variant<Model, std::string>;
+
+struct TensorSpec {
+  std::string name;
+  Role role = Role::input;
+  DType dtype = f32;
+  Extents shape;
+  bool on_host = false;
+  TWINSTEP_FIELDS(name, role, dtype, shape, on_host)
+};
+
+/// All that a target learns of a case, but for the values.
+struct InstanceSpec {
+  DType dtype = f32;
+  std::map<std::string, std::int64_t, std::less<>> dims;
+  std::map<std::string, std::string, std::less<>> options;
+  std::vector<TensorSpec> tensors;
+  TWINSTEP_FIELDS(dtype, dims, options, tensors)
+};
+
+using Scalars = std::map<std::string, double, std::less<>>;
+
+enum class Hook { set_up_process, set_up, call, tear_down, tear_down_process };
+
+struct Invoke {
+  std::string target;
+  Hook hook = Hook::call;
+  CallKind call = CallKind::forward_backward;
+  std::optional<InstanceSpec> instance;  ///< Given with `set_up`.
+  Scalars scalars;
+  std::uint64_t stream = 0;
+  TWINSTEP_FIELDS(target, hook, call, instance, scalars, stream)
+};
+
+struct Outcome {
+  enum class Status { done, declined, misuse, threw };
+  Status status = Status::done;
+  std::string message;
+  TWINSTEP_FIELDS(status, message)
+};
+
+struct MemoryRequest {
+  enum class Kind { tensor, workspace, bind, arena, part };
+  Kind kind = Kind::tensor;
+  std::string name;
+  std::uint64_t address = 0;
+  std::uint64_t bytes = 0;
+  Extents strides;
+  std::uint8_t fill = 0;  ///< A Workspace or a Padding.
+  TWINSTEP_FIELDS(kind, name, address, bytes, strides, fill)
+};
+
+struct MemoryReply {
+  std::uint64_t address = 0;
+  std::string misuse;
+  TWINSTEP_FIELDS(address, misuse)
+};
+
+}  // namespace twinstep::abi

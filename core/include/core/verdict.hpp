@@ -1,0 +1,85 @@
+// What judging gives.
+#pragma once
+
+#include <core/stage.hpp>
+
+namespace twinstep {
+
+/// From best to worst. A case takes the worst of its outputs.
+enum class Verdict { pass, inconclusive, skipped, error, fail };
+TWINSTEP_SPELLINGS(Verdict, "pass", "inconclusive", "skipped", "error", "fail")
+
+enum class FindingKind {
+  mismatch,
+  nondeterministic,
+  clobbered_input,
+  out_of_bounds,
+  misaligned,
+  use_after_free,
+  uninitialized,
+  race,
+  barrier,
+  launch,
+  crash,
+  hang,
+  not_equivalent,
+};
+TWINSTEP_SPELLINGS(FindingKind, "mismatch", "nondeterministic", "clobbered-input", "out-of-bounds",
+                   "misaligned", "use-after-free", "uninitialized", "race", "barrier", "launch",
+                   "crash", "hang", "not-equivalent")
+
+/// The first element of a tensor that lies outside the envelope.
+struct Difference {
+  std::string tensor;
+  Extents index;
+  double expected = 0;
+  double actual = 0;
+  double allowed = 0;  ///< The distance from `expected` that rounding explains.
+  std::int64_t wrong = 0;
+  std::int64_t elements = 0;
+  bool unwritten = false;
+  /// Set where each element is within its allowance, but together they are off by this factor.
+  std::optional<double> scale;
+  TWINSTEP_FIELDS(tensor, index, expected, actual, allowed, wrong, elements, unwritten, scale)
+};
+
+struct Failure {
+  FindingKind kind = FindingKind::mismatch;
+  std::string title;  ///< One line, with no number that varies between cases.
+  std::string detail;
+  std::string kernel;
+  std::vector<std::string> locations;
+  std::optional<CallKind> call;  ///< Nothing in set-up and tear-down.
+  std::string moment;            ///< "update, call 2 of 4".
+  std::optional<Difference> difference;
+  std::vector<std::string> wrong_tensors;
+  std::string printed;
+  std::vector<std::string> backtrace;
+  std::string last_launch;
+  TWINSTEP_FIELDS(kind, title, detail, kernel, locations, call, moment, difference, wrong_tensors,
+                  printed, backtrace, last_launch)
+};
+
+/// Whether two failures count as one finding. Mismatches do if some tensor is wrong in both.
+bool same_finding(const Failure& a, const Failure& b);
+
+/// The outputs of the call that failed. Replay never relies on them.
+struct Evidence {
+  Arrays expected;
+  Arrays actual;
+  Arrays envelope;
+  TWINSTEP_FIELDS(expected, actual, envelope)
+};
+
+struct Judgement {
+  Verdict verdict = Verdict::pass;
+  std::string reason;  ///< For a case that neither passed nor failed.
+  std::optional<Failure> failure;
+  std::vector<Failure> known;  ///< Faults that the file of known findings excuses.
+  Evidence evidence;
+  /// The largest error of any output, as a share of what is allowed.
+  double error_share = 0;
+  TWINSTEP_FIELDS(verdict, reason, failure, known, evidence, error_share)
+};
+
+}  // namespace twinstep

@@ -1,0 +1,11 @@
+// Everything that a module needs to define references and targets.
+#pragma once
+
+#include <twinstep/ops.hpp>
+#include <twinstep/optimizers.hpp>
+#include <twinstep/reference.hpp>
+#include <twinstep/target.hpp>
+
+#ifdef __CUDACC__
+#include <twinstep/cuda.cuh>
+#endif

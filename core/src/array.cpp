@@ -1,0 +1,158 @@
+#include <core/array.hpp>
+
+#include <core/text.hpp>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+namespace twinstep {
+namespace {
+
+double power_of_two(int exponent) {
+  return std::bit_cast<double>(static_cast<std::uint64_t>(exponent + 1023) << 52);
+}
+
+/// A 16-bit IEEE-style float. Rounding goes straight from fp64, since going by fp32 rounds twice.
+template <int FractionBits>
+struct Narrow {
+  static constexpr int min_exponent = 2 - (1 << (14 - FractionBits));
+  static constexpr int infinity = 0x7FFF >> FractionBits << FractionBits;
+  std::uint16_t bits;
+
+  Narrow() = default;
+  explicit Narrow(double value) {
+    const double magnitude = std::abs(value);
+    int encoded = infinity | (std::isnan(value) ? 1 << (FractionBits - 1) : 0);
+    if (magnitude < 0x1p128) {
+      const int exponent = std::max(
+          static_cast<int>(std::bit_cast<std::uint64_t>(magnitude) >> 52) - 1023, min_exponent);
+      // Adding 2^52 rounds to an integer. A carry out of the fraction lands in the exponent.
+      const double steps = (magnitude * power_of_two(FractionBits - exponent) + 0x1p52) - 0x1p52;
+      encoded =
+          std::min(((exponent - min_exponent) << FractionBits) + static_cast<int>(steps), infinity);
+    }
+    bits = static_cast<std::uint16_t>(encoded | (std::signbit(value) ? 0x8000 : 0));
+  }
+
+  explicit operator double() const {
+    const int encoded = bits & 0x7FFF;
+    const int binade = std::max((encoded >> FractionBits) - 1, 0);
+    double magnitude =
+        (encoded - (binade << FractionBits)) * power_of_two(binade + min_exponent - FractionBits);
+    if (encoded >= infinity) magnitude = encoded == infinity ? HUGE_VAL : std::nan("");
+    return (bits & 0x8000) != 0 ? -magnitude : magnitude;
+  }
+};
+
+template <class Body>
+auto with_element(DType dtype, Body body) {
+  switch (dtype) {
+    case f16: return body(Narrow<10>{});
+    case bf16: return body(Narrow<7>{});
+    case f64: return body(double{});
+    case i32: return body(std::int32_t{});
+    case i64: return body(std::int64_t{});
+    case u8: return body(std::uint8_t{});
+    default: return body(float{});
+  }
+}
+
+}  // namespace
+
+std::optional<DType> parse_dtype(std::string_view name) {
+  if (name == "f32") return f32;
+  if (name == "f16") return f16;
+  const auto names = spellings(DType{});
+  const auto found = std::find(names.begin(), names.end(), name);
+  if (found == names.end()) return std::nullopt;
+  return static_cast<DType>(found - names.begin());
+}
+
+std::size_t element_size(DType dtype) {
+  return with_element(dtype, [](auto element) { return sizeof element; });
+}
+
+bool is_floating(DType dtype) { return dtype != i32 && dtype != i64 && dtype != u8; }
+
+Format format_of(DType dtype) {
+  constexpr double float_max = std::numeric_limits<float>::max();
+  switch (dtype) {
+    case f16: return {11, 65504, 0x1p-24};
+    case bf16: return {8, 0x1.FEp127, 0x1p-133};
+    case tf32: return {11, float_max, 0x1p-136};
+    // Arithmetic is at best fp32, so finer storage earns no tighter envelope.
+    default: return {24, float_max, 0x1p-149};
+  }
+}
+
+std::int64_t element_count(const Extents& shape) {
+  std::int64_t count = 1;
+  for (const std::int64_t size : shape) count *= size;
+  return count;
+}
+
+std::string describe(const Extents& shape) {
+  std::vector<std::string> sizes;
+  for (const std::int64_t size : shape) sizes.push_back(std::to_string(size));
+  return "[" + join(sizes) + "]";
+}
+
+Extents coordinates(const Extents& shape, std::int64_t flat_index) {
+  Extents index(shape.size());
+  for (std::size_t axis = shape.size(); axis-- > 0; flat_index /= shape[axis]) {
+    index[axis] = flat_index % shape[axis];
+  }
+  return index;
+}
+
+Array make_array(DType dtype, Extents shape, std::span<const double> values) {
+  Array array{dtype, std::move(shape), {}};
+  if (dtype == f64) {
+    const auto* first = reinterpret_cast<const std::uint8_t*>(values.data());
+    array.bytes.assign(first, first + values.size_bytes());
+    return array;
+  }
+  array.bytes.resize(values.size() * element_size(dtype));
+  with_element(dtype, [&](auto element) {
+    std::uint8_t* out = array.bytes.data();
+    for (const double value : values) {
+      element = static_cast<decltype(element)>(value);
+      std::memcpy(out, &element, sizeof element);
+      out += sizeof element;
+    }
+  });
+  return array;
+}
+
+void to_doubles(const Array& array, double* out) {
+  if (array.dtype == f64)
+    return static_cast<void>(std::memcpy(out, array.bytes.data(), array.bytes.size()));
+  with_element(array.dtype, [&](auto element) {
+    const std::uint8_t* in = array.bytes.data();
+    for (std::size_t i = 0, count = array.bytes.size() / sizeof element; i < count; ++i) {
+      std::memcpy(&element, in + i * sizeof element, sizeof element);
+      out[i] = static_cast<double>(element);
+    }
+  });
+}
+
+std::vector<double> to_doubles(const Array& array) {
+  std::vector<double> values(array.bytes.size() / element_size(array.dtype));
+  to_doubles(array, values.data());
+  return values;
+}
+
+Array convert(const Array& array, DType dtype) {
+  return array.dtype == dtype ? array : make_array(dtype, array.shape, to_doubles(array));
+}
+
+bool is_poison(const Array& array, std::int64_t index) {
+  const auto size = static_cast<std::int64_t>(element_size(array.dtype));
+  const auto first = array.bytes.begin() + index * size;
+  return std::all_of(first, first + size, [](std::uint8_t byte) { return byte == poison_byte; });
+}
+
+}  // namespace twinstep

@@ -1,0 +1,184 @@
+#include "builder.hpp"
+
+#include <core/errors.hpp>
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+namespace twinstep {
+namespace {
+
+thread_local Building* current = nullptr;
+
+std::string current_line(const Building& in) {
+  return text("{}:{}", file_name(in.graph.strings[in.origin.file]), in.origin.line);
+}
+
+}  // namespace
+
+void detail::throw_too_many_axes(std::size_t capacity) {
+  throw UsageError(text("a tensor can have at most {} axes", capacity));
+}
+
+Building::Building(Graph& into) : graph(into), outer_(std::exchange(current, this)) {}
+Building::~Building() { current = outer_; }
+
+Building& building() {
+  if (current == nullptr)
+    throw UsageError("tensors and sizes exist only inside a reference's body");
+  return *current;
+}
+
+StringId intern(Graph& graph, std::string_view string) {
+  auto& strings = graph.strings;
+  const auto found = std::find(strings.begin(), strings.end(), string);
+  const auto id = static_cast<StringId>(found - strings.begin());
+  if (found == strings.end()) strings.emplace_back(string);
+  return id;
+}
+
+OpCall::OpCall(std::string_view name, detail::SourceLine line)
+    : name_(name), building_(building()) {
+  if (building_.depth++ > 0) return;
+  building_.origin.line = line.line;
+  if (std::exchange(building_.last_file, line.file) != line.file) {
+    building_.origin.file = intern(building_.graph, line.file);
+  }
+}
+
+OpCall::OpCall(std::string_view name, const Operand& first) : OpCall(name, first.line()) {
+  need(first);
+}
+
+void OpCall::fail(const std::string& problem) const {
+  throw UsageError(text("{}: {} ({})", name_, problem, current_line(building_)));
+}
+
+void OpCall::need(Tensor tensor) const {
+  if (!tensor.defined()) fail("a Tensor was never assigned");
+}
+
+int OpCall::axis(int given, int rank) const {
+  if (given < -rank || given >= rank) {
+    fail(text("axis {} is out of range for {} {}", given, rank, rank == 1 ? "axis" : "axes"));
+  }
+  return given < 0 ? given + rank : given;
+}
+
+Shape OpCall::broadcast(const Shape& a, const Shape& b) const {
+  Shape result = a.size() >= b.size() ? a : b;
+  const Shape& shorter = a.size() >= b.size() ? b : a;
+  Dim* size = result.end() - shorter.size();
+  for (const Dim other : shorter) {
+    if (peek(*size) != peek(other) && peek(*size) != 1 && peek(other) != 1) {
+      fail(text("{} and {} do not broadcast", describe(a), describe(b)));
+    }
+    // A drawn size that happens to be 1 keeps its name against a literal 1.
+    if (peek(*size) == 1 && (peek(other) != 1 || detail::DimAccess::expression(*size) < 0)) {
+      *size = other;
+    }
+    ++size;
+  }
+  return result;
+}
+
+Node& node(Tensor tensor) {
+  Building& in = building();
+  if (static_cast<std::size_t>(node_of(tensor)) >= in.graph.nodes.size()) {
+    throw UsageError(text("a Tensor was never assigned, or was kept from another case (after {})",
+                          current_line(in)));
+  }
+  return in.graph.nodes[node_of(tensor)];
+}
+
+Tensor add_node(const Op& op, std::initializer_list<Tensor> inputs, const Shape& shape,
+                bool integer, const Axes& axes) {
+  Building& in = building();
+  double elements = 1;
+  for (const Dim size : shape) elements *= static_cast<double>(std::max(peek(size), {}));
+  if (elements < 1 || elements > max_elements) {
+    throw UsageError(
+        text("{}: a tensor of shape {} is not supported; it needs from 1 to {} "
+             "elements ({})",
+             op.name, describe(shape), max_elements, current_line(in)));
+  }
+  Node added{&op, {}, shape, integer, axes, 0, {}, 0, in.origin};
+  for (const Tensor input : inputs) added.inputs.push_back(node_of(input));
+  in.graph.nodes.push_back(added);
+  return tensor_at(static_cast<NodeId>(in.graph.nodes.size() - 1));
+}
+
+Tensor add_like(const Op& op, std::initializer_list<Tensor> inputs, const Axes& axes) {
+  return add_node(op, inputs, node(*inputs.begin()).shape, false, axes);
+}
+
+bool same_shape(const Shape& a, const Shape& b) {
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(),
+                    [](Dim x, Dim y) { return peek(x) == peek(y); });
+}
+
+Extents extents_of(const Shape& shape) {
+  Extents extents(shape.size());
+  std::transform(shape.begin(), shape.end(), extents.begin(), peek);
+  return extents;
+}
+
+std::string describe(const Shape& shape) { return describe(extents_of(shape)); }
+
+Dim product(const Shape& shape, const Axes& axes) {
+  Dim count = 1;
+  for (const int axis : axes) count = count * shape[axis];
+  return count;
+}
+
+Axes all_axes(std::size_t rank) {
+  Axes axes;
+  while (axes.size() < rank) axes.push_back(static_cast<int>(axes.size()));
+  return axes;
+}
+
+Tensor stored(Tensor value) {
+  node(value).origin.fused = false;
+  return value;
+}
+
+NodeId decompose(Building& in, NodeId composite) {
+  const Application application(in.graph, composite);
+  in.origin = application.origin;
+  in.origin.fused = true;
+  ++in.depth;
+  const Tensor result = application.op->decompose(application);
+  --in.depth;
+  if (!application.origin.fused) {
+    // Views store nothing, so the mark belongs to the value behind them.
+    Tensor value = result;
+    while (node(value).op->primitive == Primitive::reshape)
+      value = tensor_at(node(value).inputs[0]);
+    if (node_of(value) > composite) stored(value);
+  }
+  return node_of(result);
+}
+
+std::vector<const Op*> all_ops() {
+  std::vector<const Op*> ops;
+  for (const auto family :
+       {activation_ops, arithmetic_ops, comparison_ops, indexing_ops, leaf_ops, loss_ops,
+        matrix_ops, normalization_ops, reduction_ops, softmax_ops, view_ops}) {
+    for (const Op* op : family()) ops.push_back(op);
+  }
+  return ops;
+}
+
+const Op& find_op(std::string_view name) {
+  static const auto by_name = [] {
+    std::unordered_map<std::string_view, const Op*> map;
+    for (const Op* op : all_ops()) map.emplace(op->name, op);
+    return map;
+  }();
+  const auto found = by_name.find(name);
+  if (found == by_name.end()) throw UsageError(text("the graph has an unknown op '{}'", name));
+  return *found->second;
+}
+
+}  // namespace twinstep

@@ -1,0 +1,128 @@
+// The registry and the entry point share a file, so that using a macro links both into a module.
+#include <core/errors.hpp>
+#include <core/text.hpp>
+#include <core/wire.hpp>
+
+#include "module/registry.hpp"
+
+#include <algorithm>
+#include <deque>
+
+namespace twinstep::detail {
+namespace {
+
+using Status = abi::Outcome::Status;
+
+struct Registry {
+  std::vector<std::pair<abi::ReferenceEntry, void (*)(Reference&)>> references;
+  std::deque<TargetDefinition> targets;
+  Invocation invocation;
+  std::string reply;
+};
+
+// Never destroyed: a target's state must not outlive the CUDA runtime in an exit handler.
+Registry& registry() {
+  static auto* const only = new Registry;
+  return *only;
+}
+
+template <class Message>
+abi::Bytes reply_with(const Message& message) {
+  return abi::bytes_of(registry().reply = wire::encode(message));
+}
+
+abi::Bytes catalog() {
+  abi::Catalog result;
+  for (const auto& reference : registry().references) result.references.push_back(reference.first);
+  for (const TargetDefinition& target : registry().targets) result.targets.push_back(target.entry);
+  return reply_with(result);
+}
+
+abi::Bytes build(abi::Bytes message) {
+  abi::BuildReply result = std::string("the module does not define it");
+  try {
+    const auto request = wire::decode<abi::BuildRequest>(abi::view_of(message));
+    for (const auto& [entry, body] : registry().references) {
+      if (entry.name == request.reference) result = build_model(entry.name, body, request.wishes);
+    }
+  } catch (const std::exception& error) {
+    result = std::string(error.what());
+  }
+  return reply_with(result);
+}
+
+void run_hook(const TargetDefinition& target, Invocation& invocation) {
+  Step step(invocation);
+  switch (invocation.request.hook) {
+    case abi::Hook::set_up_process:
+      if (target.set_up_process) target.set_up_process();
+      break;
+    case abi::Hook::set_up:
+      invocation.instance = std::move(invocation.request.instance.value());
+      if (target.set_up) target.set_up(step);
+      break;
+    case abi::Hook::call: target.calls.at(invocation.request.call)(step); break;
+    case abi::Hook::tear_down:
+      if (target.tear_down) target.tear_down(step);
+      break;
+    case abi::Hook::tear_down_process:
+      if (target.tear_down_process) target.tear_down_process();
+      break;
+  }
+}
+
+abi::Bytes invoke(abi::Bytes message, abi::Host host) {
+  Invocation& invocation = registry().invocation;
+  abi::Outcome outcome;
+  try {
+    invocation.request = wire::decode<abi::Invoke>(abi::view_of(message));
+    invocation.host = host;
+    const auto& targets = registry().targets;
+    const auto target = std::find_if(targets.begin(), targets.end(), [&](const auto& each) {
+      return each.entry.name == invocation.request.target;
+    });
+    if (target == targets.end()) throw UsageError("the module no longer defines it");
+    run_hook(*target, invocation);
+  } catch (const Declined& declined) {
+    outcome = {Status::declined, declined.reason};
+  } catch (const UsageError& error) {
+    outcome = {Status::misuse, error.what()};
+  } catch (const std::exception& error) {
+    outcome = {Status::threw, error.what()};
+  } catch (...) {
+    outcome = {Status::threw, "it is no std::exception"};
+  }
+  // A set-up that did not finish gets no tear-down, so its state goes now.
+  const abi::Hook hook = invocation.request.hook;
+  if (hook == abi::Hook::tear_down ||
+      (hook == abi::Hook::set_up && outcome.status != Status::done)) {
+    invocation.objects.clear();
+  }
+  return reply_with(outcome);
+}
+
+std::string describe(SourceLine line) { return text("{}:{}", line.file, line.line); }
+
+}  // namespace
+
+bool register_reference(const char* name, void (*body)(Reference&), SourceLine line) {
+  registry().references.push_back({{name, describe(line)}, body});
+  return true;
+}
+
+Target register_target(const char* name, const char* reference, SourceLine line) {
+  std::string spelled = name;
+  std::erase_if(spelled, [](char c) { return c == '"' || c == ' '; });
+  TargetDefinition& definition = registry().targets.emplace_back();
+  definition.entry = {spelled, reference, describe(line), {}};
+  return Target(definition);
+}
+
+}  // namespace twinstep::detail
+
+extern "C" __attribute__((visibility("default"))) std::uint32_t twinstep_module(
+    std::uint32_t wanted, twinstep::abi::Functions* functions) {
+  using namespace twinstep;
+  if (wanted == abi::version) *functions = {detail::catalog, detail::build, detail::invoke};
+  return abi::version;
+}

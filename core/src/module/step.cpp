@@ -1,0 +1,163 @@
+#include <core/errors.hpp>
+#include <core/text.hpp>
+#include <core/wire.hpp>
+
+#include "module/registry.hpp"
+
+namespace twinstep {
+namespace {
+
+using abi::MemoryRequest;
+
+template <class Map>
+const auto& look_up(const Map& map, std::string_view what, std::string_view name) {
+  const auto found = map.find(name);
+  if (found != map.end()) return found->second;
+  std::vector<std::string> known;
+  for (const auto& entry : map) known.push_back(entry.first);
+  throw UsageError(text("there is no {} '{}'; {}", what, name, suggest(name, known)));
+}
+
+const abi::TensorSpec* find_tensor(const abi::InstanceSpec& instance, std::string_view name) {
+  for (const abi::TensorSpec& tensor : instance.tensors) {
+    if (tensor.name == name) return &tensor;
+  }
+  return nullptr;
+}
+
+const abi::TensorSpec& tensor_spec(const abi::InstanceSpec& instance, std::string_view name,
+                                   std::optional<DType> dtype = {}) {
+  const abi::TensorSpec* tensor = find_tensor(instance, name);
+  if (tensor == nullptr) {
+    std::vector<std::string> known;
+    for (const abi::TensorSpec& each : instance.tensors) known.push_back(each.name);
+    throw UsageError(text("there is no tensor '{}'; {}", name, suggest(name, known)));
+  }
+  if (dtype && *dtype != tensor->dtype) {
+    throw UsageError(
+        text("'{}' is stored as {} but was asked for as {}; change the type, or "
+             "declare the dtype with .store()",
+             name, spell(tensor->dtype), spell(*dtype)));
+  }
+  return *tensor;
+}
+
+void* ask(const detail::Invocation& invocation, const MemoryRequest& request) {
+  const abi::Bytes answer =
+      invocation.host.request(invocation.host.context, abi::bytes_of(wire::encode(request)));
+  const auto reply = wire::decode<abi::MemoryReply>(abi::view_of(answer));
+  if (!reply.misuse.empty()) throw UsageError(reply.misuse);
+  return reinterpret_cast<void*>(reply.address);
+}
+
+std::uint64_t number_of(const void* address) { return reinterpret_cast<std::uint64_t>(address); }
+
+}  // namespace
+
+DType Step::dtype() const { return invocation_.instance.dtype; }
+
+int Step::dim(std::string_view name) const {
+  return static_cast<int>(look_up(invocation_.instance.dims, "dim", name));
+}
+
+bool Step::flag(std::string_view name) const {
+  const std::string value = option(name);
+  if (value != "true" && value != "false") {
+    throw UsageError(text("'{}' is an option, not a flag; read it with option()", name));
+  }
+  return value == "true";
+}
+
+std::string Step::option(std::string_view name) const {
+  return look_up(invocation_.instance.options, "option", name);
+}
+
+float Step::hyper(std::string_view name) const {
+  return static_cast<float>(look_up(invocation_.request.scalars, "hyperparameter", name));
+}
+
+int Step::step_number() const {
+  const auto found = invocation_.request.scalars.find(step_number_name);
+  if (found == invocation_.request.scalars.end()) {
+    throw UsageError("step_number() needs a reference with an optimizer");
+  }
+  return static_cast<int>(found->second);
+}
+
+CUstream_st* Step::stream() const {
+  return reinterpret_cast<CUstream_st*>(invocation_.request.stream);
+}
+
+std::vector<std::string> Step::params() const {
+  std::vector<std::string> names;
+  for (const abi::TensorSpec& tensor : invocation_.instance.tensors) {
+    if (tensor.role == Role::parameter) names.push_back(tensor.name);
+  }
+  return names;
+}
+
+std::vector<std::int64_t> Step::shape(std::string_view name) const {
+  return tensor_spec(invocation_.instance, name).shape;
+}
+
+std::int64_t Step::numel(std::string_view name) const { return element_count(shape(name)); }
+
+float* Step::master(std::string_view name) {
+  const std::string copy = text("{}.master", name);
+  if (find_tensor(invocation_.instance, copy) != nullptr) return tensor<float>(copy);
+  if (tensor_spec(invocation_.instance, name).dtype != f32) {
+    throw UsageError(text("'{}' has no master copy; declare .master_weights()", name));
+  }
+  return tensor<float>(name);
+}
+
+void* Step::address(std::string_view name, std::string_view slot, std::optional<DType> dtype) {
+  const std::string full_name = slot.empty() ? std::string(name) : text("{}.{}", name, slot);
+  tensor_spec(invocation_.instance, full_name, dtype);
+  return ask(invocation_, {MemoryRequest::Kind::tensor, full_name, 0, 0, {}, 0});
+}
+
+void* Step::reserve(std::string_view name, std::int64_t bytes, Workspace fill) {
+  if (bytes < 0) throw UsageError(text("the workspace '{}' has a negative size", name));
+  return ask(invocation_, {MemoryRequest::Kind::workspace,
+                           std::string(name),
+                           0,
+                           static_cast<std::uint64_t>(bytes),
+                           {},
+                           static_cast<std::uint8_t>(fill)});
+}
+
+void Step::bind_address(std::string_view name, void* first, std::optional<DType> dtype,
+                        const std::vector<std::int64_t>& strides) {
+  tensor_spec(invocation_.instance, name, dtype);
+  ask(invocation_, {MemoryRequest::Kind::bind, std::string(name), number_of(first), 0, strides, 0});
+}
+
+void Step::arena(std::string_view name, void* first, std::size_t bytes, Padding padding) {
+  ask(invocation_, {MemoryRequest::Kind::arena,
+                    std::string(name),
+                    number_of(first),
+                    bytes,
+                    {},
+                    static_cast<std::uint8_t>(padding)});
+}
+
+void Step::name_part(std::string_view name, const void* first, std::size_t bytes) {
+  ask(invocation_, {MemoryRequest::Kind::part, std::string(name), number_of(first), bytes, {}, 0});
+}
+
+void Step::decline(std::string_view reason) { throw detail::Declined{std::string(reason)}; }
+
+void Step::keep(std::shared_ptr<void> object, const std::type_info& type) {
+  invocation_.objects[type] = std::move(object);
+}
+
+void* Step::kept(const std::type_info& type) const {
+  const auto found = invocation_.objects.find(type);
+  if (found == invocation_.objects.end()) {
+    throw UsageError("instance<T>() found no such state; call emplace<T>() in set_up");
+  }
+  return found->second.get();
+}
+
+}  // namespace twinstep

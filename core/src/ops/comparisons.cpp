@@ -1,0 +1,59 @@
+// Comparisons, and selection by their results.
+#include "builder.hpp"
+
+namespace twinstep {
+namespace {
+
+const Op less_op{"lt", 2, Primitive::less};
+const Op less_equal_op{"le", 2, Primitive::less_equal};
+const Op equal_op{"eq", 2, Primitive::equal};
+const Op where_op{"where", 3, Primitive::where, [](const Application& n, Tensor g, int input) {
+                    return input == 1 ? where(n[0], g, 0.0) : where(n[0], 0.0, g);
+                  }};
+
+enum class Order { as_given, swapped };
+
+Tensor compare(std::string_view name, const Op& op, const Operand& a, const Operand& b,
+               Order order = Order::as_given) {
+  const OpCall call(name, a);
+  call.need(b);
+  const Shape shape = call.broadcast(a.shape(), b.shape());
+  return order == Order::swapped ? add_node(op, {b, a}, shape, true)
+                                 : add_node(op, {a, b}, shape, true);
+}
+
+}  // namespace
+
+OpFamily comparison_ops() { return {&less_op, &less_equal_op, &equal_op, &where_op}; }
+
+Tensor operator==(Operand a, Operand b) { return compare("eq", equal_op, a, b); }
+Tensor operator<(Operand a, Operand b) { return compare("lt", less_op, a, b); }
+Tensor operator<=(Operand a, Operand b) { return compare("le", less_equal_op, a, b); }
+Tensor operator>(Operand a, Operand b) { return compare("gt", less_op, a, b, Order::swapped); }
+Tensor operator>=(Operand a, Operand b) {
+  return compare("ge", less_equal_op, a, b, Order::swapped);
+}
+
+Tensor operator!=(Operand a, Operand b) {
+  const OpCall call("ne", a);
+  return 1 - compare("ne", equal_op, a, b);
+}
+
+Tensor where(Operand condition, Operand if_true, Operand if_false) {
+  const OpCall call("where", condition);
+  call.need(if_true);
+  call.need(if_false);
+  if (!node(condition).integer) call.fail("the condition must be a comparison or labels");
+  const Shape shape =
+      call.broadcast(call.broadcast(if_true.shape(), if_false.shape()), condition.shape());
+  return add_node(where_op, {condition, if_true, if_false}, shape,
+                  node(if_true).integer && node(if_false).integer);
+}
+
+Tensor masked_fill(Operand x, Operand mask, Operand value) {
+  const OpCall call("masked_fill", x);
+  call.broadcast(x.shape(), mask.shape());
+  return where(mask, value, x);
+}
+
+}  // namespace twinstep

@@ -1,0 +1,36 @@
+#include "builder.hpp"
+
+namespace twinstep {
+namespace {
+
+const Op input_op{"input", 0, Primitive::input};
+const Op constant_op{"constant", 0, Primitive::constant};
+const Op size_op{"size", 0, Primitive::size};
+const Op arange_op{"arange", 0, Primitive::arange};
+
+}  // namespace
+
+OpFamily leaf_ops() { return {&input_op, &constant_op, &size_op, &arange_op}; }
+
+Tensor make_input(const Shape& shape, bool integer) {
+  return add_node(input_op, {}, shape, integer);
+}
+
+Operand::Operand(double number, bool integer, Line line) : line_(line) {
+  const OpCall call("constant", line);
+  Tensor::operator=(add_node(constant_op, {}, {}, integer));
+  node(*this).number = number;
+}
+
+Operand::Operand(Dim size, Line line) : line_(line) {
+  const OpCall call("size", line);
+  Tensor::operator=(add_node(size_op, {}, {}, true));
+  node(*this).extent = size;
+}
+
+Tensor arange(Dim count, detail::SourceLine line) {
+  const OpCall call("arange", line);
+  return add_node(arange_op, {}, {count}, true);
+}
+
+}  // namespace twinstep

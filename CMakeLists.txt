@@ -18,6 +18,8 @@ find_package(Threads REQUIRED)
 
 add_subdirectory(core)
 add_subdirectory(emulator)
+add_subdirectory(oracles)
+add_subdirectory(generators)
 
 if(TWINSTEP_TESTS)
   enable_testing()

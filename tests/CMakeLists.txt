@@ -6,7 +6,20 @@ function(twinstep_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} fmt::fmt GTest::gmock GTest::gtest_main)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 endfunction()
+
+# These tests spend their time in the libraries, so optimising them only slows the build.
+twinstep_test(library_tests
+  SOURCES
+    core/array_test.cpp
+    core/reference_test.cpp
+    generators/cases_test.cpp
+    oracles/envelope_test.cpp
+    oracles/gradient_test.cpp
+    oracles/values_test.cpp
+  LIBRARIES twinstep::generators twinstep::oracles)
+target_compile_options(library_tests PRIVATE -O0)
 
 add_subdirectory(emulator)

@@ -1,0 +1,65 @@
+// Makes cases for one target from its reference and its contract.
+#pragma once
+
+#include <core/case.hpp>
+#include <core/contract.hpp>
+
+#include <functional>
+
+namespace twinstep {
+
+/// Runs the reference with these choices.
+using ModelBuilder = std::function<Model(const ChoiceValues&)>;
+
+/// Device properties that constraints may name.
+using DeviceFacts = std::map<std::string, std::int64_t, std::less<>>;
+
+/// Choices that the user has fixed, with their values as typed.
+using Pins = std::map<std::string, std::string, std::less<>>;
+
+struct CaseSpace {
+  ModelBuilder build;
+  Contract contract;
+  DeviceFacts facts;
+  Pins pins;
+};
+
+class CaseGenerator {
+ public:
+  explicit CaseGenerator(CaseSpace space);
+
+  /// The case depends on nothing but the seed and the space. Nothing if no case was found that
+  /// meets the constraints and the pins.
+  std::optional<Case> draw(std::uint64_t seed) const;
+
+  /// The case with these choices; any others are at their simplest. Nothing if it breaks a
+  /// constraint or a pin.
+  std::optional<Case> make(const ChoiceValues& wishes) const;
+
+  const CaseSpace& space() const { return space_; }
+
+ private:
+  CaseSpace space_;
+  /// The reference at its simplest. Its choices are the first guess at those of any case.
+  Model simplest_;
+};
+
+/// What a sample of cases shows of a space.
+struct Survey {
+  Choices choices;                    ///< Each with the widest domain seen.
+  std::size_t reference_choices = 0;  ///< The first so many are the reference's own.
+  std::vector<std::string> tensors;
+  bool has_optimizer = false;
+};
+
+/// Throws UsageError for a constraint that is malformed or names nothing.
+Survey survey(const CaseSpace& space);
+
+/// The value that `typed` means for a choice. Nothing if it lies outside the choice's domain.
+std::optional<double> parse_choice(const Choice& choice, std::string_view typed);
+
+/// The first constraint of a contract that a case breaks.
+std::optional<std::string> broken_constraint(const Case& subject, const Contract& contract,
+                                             const DeviceFacts& facts);
+
+}  // namespace twinstep

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <generators/cases.hpp>
+
+namespace twinstep {
+
+enum class Attempt { fails, passes, stop };
+
+/// Tries simpler cases, and moves on from each one that still fails: first sizes, then options and
+/// steps, then values. `attempt` sees every candidate, so the last that it failed is the result.
+/// With no generator, only the calls and the values shrink.
+void shrink(Case failing, const CaseGenerator* generator,
+            const std::function<Attempt(const Case&)>& attempt);
+
+}  // namespace twinstep

@@ -1,0 +1,178 @@
+// Shrinks a case by editing its choices and making it again, so that every candidate is valid.
+#include <core/hash.hpp>
+
+#include "calls.hpp"
+#include "constraints.hpp"
+#include "shrinker.hpp"
+
+#include <algorithm>
+
+namespace twinstep {
+namespace {
+
+/// Smaller sizes that a thorough pass tries one by one.
+constexpr std::size_t most_scanned = 160;
+/// A failure may need luck with its values. The few smallest sizes get this many more chances.
+constexpr int fresh_draws = 24;
+constexpr std::size_t sizes_with_fresh_draws = 3;
+
+double volume(const Choices& choices) {
+  double product = 1;
+  for (const Choice& choice : choices) {
+    if (choice.kind == ChoiceKind::size) product *= choice.value + 1;
+  }
+  return product;
+}
+
+class ChoiceShrinker {
+ public:
+  ChoiceShrinker(Shrinker& shrinker, const CaseGenerator& generator)
+      : shrinker_(shrinker), generator_(generator), space_(generator.space()) {}
+
+  void run() {
+    for (bool progress = true; progress && !shrinker_.exhausted();) {
+      progress = all_sizes_at_once();
+      progress = for_each_size(&ChoiceShrinker::lower_size) || progress;
+      progress = simplify_others() || progress;
+      progress = progress || for_each_size(&ChoiceShrinker::scan_size);
+    }
+  }
+
+ private:
+  const Choices& present() const { return shrinker_.best().choices; }
+  bool is_free(const Choice& choice) const {
+    return choice.value != choice.simplest && !space_.pins.contains(choice.name);
+  }
+  Constraints constraints() const {
+    return {space_.contract, space_.facts, shrinker_.best().model, present()};
+  }
+
+  /// With one size changed, and others moved as the constraints demand. Nothing unless that makes
+  /// the case smaller.
+  std::optional<Choices> resized(const Constraints& rules, std::size_t index,
+                                 std::int64_t size) const {
+    Choices choices = present();
+    choices[index].value = static_cast<double>(size);
+    if (rules.first_broken(choices)) {
+      Pins fixed = space_.pins;
+      for (const Choice& choice : choices) {
+        if (choice.kind != ChoiceKind::size || &choice == &choices[index]) fixed[choice.name];
+      }
+      if (!rules.repair(choices, fixed, 0)) return {};
+    }
+    return volume(choices) < volume(present()) ? std::optional(choices) : std::nullopt;
+  }
+
+  bool adopt(const Choices& choices) {
+    return shrinker_.adopt(generator_.make(values_of(choices)));
+  }
+
+  bool all_sizes_at_once() {
+    Choices choices = present();
+    Pins fixed = space_.pins;
+    for (Choice& choice : choices) {
+      if (choice.kind != ChoiceKind::size) fixed[choice.name];
+      if (choice.kind == ChoiceKind::size && is_free(choice)) choice.value = choice.simplest;
+    }
+    return constraints().repair(choices, fixed, 0) && volume(choices) < volume(present()) &&
+           adopt(choices);
+  }
+
+  bool for_each_size(bool (ChoiceShrinker::*pass)(std::size_t)) {
+    bool progress = false;
+    for (std::size_t index = 0; index < present().size(); ++index) {
+      while (index < present().size() && present()[index].kind == ChoiceKind::size &&
+             is_free(present()[index]) && (this->*pass)(index)) {
+        progress = true;
+      }
+    }
+    return progress;
+  }
+
+  bool lower_size(std::size_t index) {
+    const Constraints rules = constraints();
+    for (const std::int64_t size : smaller_sizes(present()[index])) {
+      const std::optional<Choices> choices = resized(rules, index, size);
+      if (choices && adopt(*choices)) return true;
+    }
+    return false;
+  }
+
+  bool scan_size(std::size_t index) {
+    const Constraints rules = constraints();
+    const Choice choice = present()[index];
+    std::size_t tried = 0;
+    for (auto size = static_cast<std::int64_t>(choice.low);
+         size < choice.integer() && tried < most_scanned && !shrinker_.exhausted(); ++size) {
+      const std::optional<Choices> choices = resized(rules, index, size);
+      if (!choices) continue;
+      if (adopt(*choices)) return true;
+      const bool lucky = tried++ < sizes_with_fresh_draws || size + 1 == choice.integer();
+      for (int draw = 0; lucky && draw < fresh_draws; ++draw) {
+        if (adopt(redrawn(*choices, draw))) return true;
+      }
+    }
+    return false;
+  }
+
+  /// With other elements, and in every other draw with other kinds of values too.
+  Choices redrawn(Choices choices, int draw) const {
+    const Model& model = shrinker_.best().model;
+    const Drawer drawer(derive(0, draw), count_drawn_tensors(model));
+    for (const auto& [fresh, style] : trailing_draws(model, space_.contract)) {
+      const bool changes =
+          fresh.kind == ChoiceKind::seed || (draw % 2 == 1 && fresh.kind != ChoiceKind::size);
+      for (Choice& choice : choices) {
+        if (changes && choice.name == fresh.name && !space_.pins.contains(fresh.name)) {
+          choice.value = drawer(fresh, style);
+        }
+      }
+    }
+    return choices;
+  }
+
+  bool simplify_others() {
+    const auto wanted = [&](const Choice& choice) {
+      return choice.kind != ChoiceKind::size && is_free(choice);
+    };
+    Choices plainest = present();
+    for (Choice& choice : plainest) {
+      if (wanted(choice)) choice.value = choice.simplest;
+    }
+    if (plainest == present()) return false;
+    if (adopt(plainest)) return true;
+    bool progress = false;
+    for (std::size_t index = 0; index < present().size(); ++index) {
+      if (!wanted(present()[index])) continue;
+      Choices choices = present();
+      Choice& choice = choices[index];
+      const std::int64_t earlier_options = choice.kind == ChoiceKind::option ? choice.integer() : 1;
+      for (std::int64_t step = 0; step < earlier_options; ++step) {
+        choice.value = choice.simplest + static_cast<double>(step);
+        if (!adopt(choices)) continue;
+        progress = true;
+        break;
+      }
+    }
+    return progress;
+  }
+
+  Shrinker& shrinker_;
+  const CaseGenerator& generator_;
+  const CaseSpace& space_;
+};
+
+}  // namespace
+
+void shrink_choices(Shrinker& shrinker, const CaseGenerator& generator) {
+  ChoiceShrinker(shrinker, generator).run();
+}
+
+void shrink(Case failing, const CaseGenerator* generator,
+            const std::function<Attempt(const Case&)>& attempt) {
+  Shrinker shrinker(std::move(failing), attempt);
+  if (generator != nullptr) shrink_choices(shrinker, *generator);
+  shrink_values(shrinker);
+}
+
+}  // namespace twinstep

@@ -1,0 +1,35 @@
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+
+twinstep_library(oracles
+  src/ensemble.cpp
+  src/envelope.cpp
+  src/loops/choose.cpp
+  src/primitives.cpp
+  src/program.cpp
+  src/sites.cpp
+  src/spread.cpp
+  src/value.cpp)
+target_link_libraries(twinstep_oracles PUBLIC twinstep::core)
+target_compile_options(twinstep_oracles PRIVATE -O3 -fno-trapping-math)
+
+# The hot loops for one instruction set. Eigen's namespace is renamed, or the linker would keep one
+# set's build of each of its templates for all.
+function(twinstep_oracle_loops variant)
+  set(name twinstep_loops_${variant})
+  add_library(${name} OBJECT src/loops/algebra.cpp src/loops/elementwise.cpp src/loops/noise.cpp)
+  target_include_directories(${name} PRIVATE src)
+  target_link_libraries(${name} PRIVATE twinstep::core Eigen3::Eigen)
+  target_compile_definitions(${name} PRIVATE
+    TWINSTEP_VARIANT=${variant} TWINSTEP_VARIANT_NAME="${variant}" Eigen=Eigen_${variant}
+    EIGEN_FAST_MATH=0 EIGEN_DONT_PARALLELIZE)
+  # GCC 12 warns inside its own AVX-512 headers.
+  target_compile_options(${name} PRIVATE -O3 -fno-trapping-math ${ARGN}
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized>)
+  target_sources(twinstep_oracles PRIVATE $<TARGET_OBJECTS:${name}>)
+endfunction()
+
+twinstep_oracle_loops(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  twinstep_oracle_loops(avx2 -mavx2 -mfma)
+  twinstep_oracle_loops(avx512 -mavx512f -mavx512dq -mavx512vl -mfma -mprefer-vector-width=512)
+endif()

@@ -1,0 +1,35 @@
+// Tells a bug from rounding. docs/verdicts.md gives the rule.
+#pragma once
+
+#include <core/stage.hpp>
+#include <core/verdict.hpp>
+
+namespace twinstep {
+
+struct OutputVerdict {
+  std::string name;
+  Verdict verdict = Verdict::pass;
+  std::string reason;
+  /// The error as a share of what is allowed.
+  double error_share = 0;
+  std::optional<Difference> difference;
+};
+
+struct StageVerdict {
+  /// An output that the reference leaves undefined throughout, such as 0/0, has no entry.
+  std::vector<OutputVerdict> outputs;
+  Evidence evidence;  ///< Filled if some output fails.
+};
+
+struct EnvelopeOptions {
+  DType precision = f32;
+  /// Outputs that other cases have proven wrong. A gross error in one of them is believed at once,
+  /// where it would otherwise take all 256 noisy runs.
+  std::vector<std::string> suspects;
+};
+
+/// Judges `actual`, which holds each output in the dtype that it was stored in.
+StageVerdict judge_stage(Stage stage, const Arrays& inputs, const Arrays& actual,
+                         const EnvelopeOptions& options);
+
+}  // namespace twinstep

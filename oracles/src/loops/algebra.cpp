@@ -1,0 +1,120 @@
+// The loops that Eigen runs: matrix products, reductions and functions of one argument.
+#include <Eigen/Core>
+
+#include "loops/variant.hpp"
+
+namespace twinstep::TWINSTEP_VARIANT {
+namespace {
+
+using In = Eigen::Map<const Eigen::ArrayXd>;
+using Out = Eigen::Map<Eigen::ArrayXd>;
+
+template <int Order>
+auto as_matrix(Block block, std::int64_t rows, std::int64_t columns) {
+  using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Order>;
+  const std::int64_t stride = Order == Eigen::RowMajor ? block.row_stride : block.column_stride;
+  return Eigen::Map<const Matrix, 0, Eigen::OuterStride<>>(block.data, rows, columns, {stride});
+}
+
+/// exp(scale * x). Eigen's own stops at a subnormal, where a mask needs an exact 0.
+void exponential(const double* in, double scale, double* out, std::int64_t count) {
+  constexpr double underflow = -700;
+  Out(out, count) = (scale * In(in, count)).exp();
+  for (std::int64_t i = 0; i < count; ++i) out[i] = scale * in[i] < underflow ? 0 : out[i];
+}
+
+/// Eigen 3.4 has no vector erf in fp64. This is the Taylor series about the nearest tabled point,
+/// whose coefficients are Hermite polynomials. At |h| <= 1/256 the first term left out is 1e-19.
+void error_function(const double* __restrict in, double* __restrict out, std::int64_t count) {
+  const ErfTable& table = erf_table();
+  for (std::int64_t i = 0; i < count; ++i) {
+    const double magnitude = __builtin_fabs(in[i]);
+    const double x = magnitude < erf_reach ? magnitude : erf_reach;
+    const int point =
+        static_cast<int>(x * erf_steps + 0.5);  // NOLINT(bugprone-incorrect-roundings)
+    const double a = point * (1.0 / erf_steps);
+    const double b = a * a;
+    const double h = x - a;
+    double series = a * ((4 * b - 20) * b + 15) * (-1.0 / 90);
+    series = series * h + ((4 * b - 12) * b + 3) * (1.0 / 30);
+    series = series * h - a * (2 * b - 3) * (1.0 / 6);
+    series = series * h + (2 * b - 1) * (1.0 / 3);
+    series = (series * h - a) * h + 1;
+    const double value = table.value[point] + table.slope[point] * h * series;
+    out[i] = magnitude != magnitude ? magnitude : __builtin_copysign(value, in[i]);
+  }
+}
+
+/// Nor has it a vector tanh. Near 0, where 1 - exp(-2x) cancels, this takes the series.
+void hyperbolic_tangent(const double* __restrict in, double* __restrict out, std::int64_t count) {
+  Out(out, count) = (-2 * In(in, count).abs().min(20.0)).exp();
+  for (std::int64_t i = 0; i < count; ++i) {
+    const double x = in[i];
+    const double s = x * x;
+    const double series =
+        x * (1 + s * (-1.0 / 3 + s * (2.0 / 15 + s * (-17.0 / 315 + s * (62.0 / 2835)))));
+    out[i] = s >= 0x1p-10 ? __builtin_copysign((1 - out[i]) / (1 + out[i]), x) : series;
+  }
+}
+
+}  // namespace
+
+void unary(Primitive primitive, const double* in, double* out, std::int64_t count) {
+  const In x(in, count);
+  Out y(out, count);
+  switch (primitive) {
+    case Primitive::negate: y = -x; break;
+    case Primitive::abs: y = x.abs(); break;
+    case Primitive::log: y = x.log(); break;
+    case Primitive::sin: y = x.sin(); break;
+    case Primitive::cos: y = x.cos(); break;
+    case Primitive::exp: exponential(in, 1, out, count); break;
+    case Primitive::erf: error_function(in, out, count); break;
+    case Primitive::tanh: hyperbolic_tangent(in, out, count); break;
+    case Primitive::sigmoid:
+      exponential(in, -1, out, count);
+      y = 1 / (1 + y);
+      break;
+    default: y = x.sqrt();
+  }
+}
+
+void reduce(Primitive primitive, const double* in, double* out, std::int64_t outer,
+            std::int64_t length, std::int64_t inner) {
+  const bool sum = primitive == Primitive::sum;
+  for (std::int64_t i = 0; i < outer; ++i, in += length * inner, out += inner) {
+    if (inner == 1 && sum) {
+      *out = In(in, length).sum();
+      continue;
+    }
+    Out result(out, inner);
+    result = In(in, inner);
+    for (const double* row = in + inner; row < in + length * inner; row += inner) {
+      if (sum) {
+        result += In(row, inner);
+      } else {
+        for (std::int64_t j = 0; j < inner; ++j) out[j] = larger(out[j], row[j]);
+      }
+    }
+  }
+}
+
+void matmul(Block a, Block b, double* out, std::int64_t rows, std::int64_t inner,
+            std::int64_t columns) {
+  using Result = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+  const auto times_b = [&](const auto& left) {
+    Eigen::Map<Result> result(out, rows, columns);
+    if (b.column_stride == 1) {
+      result.noalias() = left * as_matrix<Eigen::RowMajor>(b, inner, columns);
+    } else {
+      result.noalias() = left * as_matrix<Eigen::ColMajor>(b, inner, columns);
+    }
+  };
+  if (a.column_stride == 1) {
+    times_b(as_matrix<Eigen::RowMajor>(a, rows, inner));
+  } else {
+    times_b(as_matrix<Eigen::ColMajor>(a, rows, inner));
+  }
+}
+
+}  // namespace twinstep::TWINSTEP_VARIANT

@@ -1,0 +1,54 @@
+// A stage in primitive ops, and the one evaluator that runs it in any arithmetic.
+#pragma once
+
+#include <core/stage.hpp>
+
+#include "primitives.hpp"
+
+namespace twinstep {
+
+struct Program {
+  /// Decomposes each composite that an output needs.
+  Program(Stage from, const Arrays& inputs);
+
+  const Node& operator[](NodeId id) const { return stage.graph.nodes[id]; }
+  std::size_t size() const { return stage.graph.nodes.size(); }
+
+  /// Its nodes' inputs and its outputs lead past the composites.
+  Stage stage;
+  std::vector<NodeId> order;
+  /// By node: its last reader, or -1 for an output.
+  std::vector<NodeId> last_reader;
+  std::map<NodeId, Value> leaves;
+};
+
+/// Returns the outputs. `arithmetic(id, operands)` gives the value of a node, and may change the
+/// operands; an input node gets its leaf as the only operand.
+template <class Arithmetic>
+std::vector<Value> run(const Program& program, Arithmetic&& arithmetic) {
+  std::vector<Value> values(program.size());
+  for (const NodeId id : program.order) {
+    const Node& node = program[id];
+    Value operands[3];
+    if (node.op->primitive == Primitive::input) operands[0] = program.leaves.at(id);
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) operands[i] = values[node.inputs[i]];
+    for (const NodeId input : node.inputs) {
+      if (program.last_reader[input] == id) values[input].buffer = {};
+    }
+    values[id] = arithmetic(id, operands);
+  }
+  std::vector<Value> outputs;
+  outputs.reserve(program.stage.outputs.size());
+  for (const Binding& output : program.stage.outputs) outputs.push_back(dense(values[output.node]));
+  return outputs;
+}
+
+inline Value compute_exactly(const Program& program, NodeId id, const Value* operands) {
+  const Node& node = program[id];
+  if (node.op->primitive == Primitive::input) return operands[0];
+  return compute(program.stage.graph, node, operands);
+}
+
+Array to_array(const Value& dense_value);
+
+}  // namespace twinstep

@@ -1,0 +1,136 @@
+#include "sites.hpp"
+
+#include <algorithm>
+
+namespace twinstep {
+namespace {
+
+DType finer(DType a, DType b) { return format_of(a).precision >= format_of(b).precision ? a : b; }
+
+double count_of(const Shape& shape) {
+  return static_cast<double>(element_count(extents_of(shape)));
+}
+
+/// How many terms a node sums up by itself.
+double own_terms(const Program& program, const Node& node) {
+  switch (node.op->primitive) {
+    case Primitive::sum: return count_of(program[node.inputs[0]].shape) / count_of(node.shape);
+    case Primitive::matmul: return static_cast<double>(peek(program[node.inputs[0]].shape.back()));
+    case Primitive::scatter_add:
+      return static_cast<double>(peek(program[node.inputs[0]].shape[node.axes[0]]));
+    default: return 0;
+  }
+}
+
+/// A kernel may start its accumulator at a bias, or add term by term into a stored gradient. So an
+/// addition to a sum gathers that sum's error too, at the size of both operands.
+void count_terms(const Program& program, std::vector<Site>& sites) {
+  std::vector<double> carried(program.size());
+  for (const NodeId id : program.order) {
+    const Node& node = program[id];
+    if (node.integer) continue;
+    double inherited = 0;
+    for (const NodeId input : node.inputs) inherited = std::max(inherited, carried[input]);
+    switch (node.op->primitive) {
+      case Primitive::add: sites[id].terms = carried[id] = inherited; break;
+      case Primitive::multiply:
+      case Primitive::divide:
+        if (program[node.inputs[0]].shape.empty() || program[node.inputs[1]].shape.empty()) {
+          carried[id] = node.origin.fused ? 0 : inherited;
+        }
+        break;
+      case Primitive::identity:
+      case Primitive::reshape:
+      case Primitive::permute:
+      case Primitive::narrow:
+      case Primitive::pad:
+      case Primitive::negate: carried[id] = inherited; break;
+      default: sites[id].terms = carried[id] = own_terms(program, node);
+    }
+    // The optimizer's own sums start afresh.
+    if (node.origin.phase == Phase::update) carried[id] = 0;
+  }
+}
+
+/// The dtypes of the tensors at the boundary. A node with two, such as a parameter and its master
+/// copy, takes the finer.
+std::map<NodeId, DType> boundary_dtypes(const std::vector<Binding>& bindings,
+                                        const Arrays& arrays) {
+  std::map<NodeId, DType> dtypes;
+  for (const Binding& binding : bindings) {
+    const auto array = arrays.find(binding.name);
+    if (array == arrays.end()) continue;
+    DType& dtype = dtypes.emplace(binding.node, array->second.dtype).first->second;
+    dtype = finer(dtype, array->second.dtype);
+  }
+  return dtypes;
+}
+
+}  // namespace
+
+bool is_arithmetic(Primitive primitive) { return primitive >= Primitive::add; }
+
+bool loses_bits(std::optional<DType> from, DType to) {
+  return !from || (*from != to && element_size(to) <= element_size(*from));
+}
+
+std::vector<Site> find_sites(const Program& program, DType precision, const Arrays& inputs,
+                             const Arrays& outputs) {
+  const DType activations = storage_of(precision);
+  const auto input_dtypes = boundary_dtypes(program.stage.inputs, inputs);
+  const auto output_dtypes = boundary_dtypes(program.stage.outputs, outputs);
+  std::vector<char> read_by_model(program.size());
+  for (const NodeId id : program.order) {
+    if (program[id].origin.phase == Phase::update) continue;
+    for (const NodeId input : program[id].inputs) read_by_model[input] = 1;
+  }
+
+  std::vector<Site> sites(program.size());
+  // By node: the dtype that eager code would give it. Scalars on the host have none.
+  std::vector<std::optional<DType>> dtypes(program.size());
+  std::vector<char> computed(program.size());
+  for (const NodeId id : program.order) {
+    const Node& node = program[id];
+    const Primitive primitive = node.op->primitive;
+    Site& site = sites[id];
+    if (node.integer) continue;
+    if (primitive == Primitive::input) {
+      site.held = input_dtypes.at(id);
+      if (node.shape.empty() && site.held == f32) continue;
+      // Mixed precision casts a wider tensor down before it uses it.
+      if (read_by_model[id] != 0 && loses_bits(site.held, activations)) {
+        site.held = site.stored = activations;
+        computed[id] = 1;
+      }
+      dtypes[id] = site.held;
+      continue;
+    }
+
+    bool selects_exact_values = !is_arithmetic(primitive) && !node.inputs.empty();
+    computed[id] = is_arithmetic(primitive) ? 1 : 0;
+    for (const NodeId input : node.inputs) {
+      if (dtypes[input]) dtypes[id] = finer(dtypes[id].value_or(*dtypes[input]), *dtypes[input]);
+      computed[id] |= computed[input];
+      const Node& source = program[input];
+      const bool zero = source.op->primitive == Primitive::constant && source.number == 0;
+      if (!source.integer && !zero && !sites[input].held) selects_exact_values = false;
+    }
+    if (selects_exact_values) site.held = dtypes[id].value_or(activations);
+    if (node.origin.phase != Phase::update && (dtypes[id] || !node.shape.empty())) {
+      dtypes[id] = activations;
+    }
+    if (const auto output = output_dtypes.find(id); output != output_dtypes.end()) {
+      const bool coarser = loses_bits(dtypes[id], output->second);
+      if (coarser || node.origin.phase == Phase::update) dtypes[id] = output->second;
+    }
+    if (!dtypes[id]) continue;
+    const bool rounds = primitive == Primitive::reloaded
+                            ? computed[id] != 0
+                            : !node.origin.fused && loses_bits(site.held, *dtypes[id]);
+    if (rounds) site.held = site.stored = dtypes[id];
+  }
+  count_terms(program, sites);
+  return sites;
+}
+
+}  // namespace twinstep

@@ -1,0 +1,62 @@
+#include <core/array.hpp>
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <cstring>
+
+namespace twinstep {
+namespace {
+
+double decode(DType dtype, int bits) {
+  return to_doubles(
+      {dtype, {1}, {static_cast<std::uint8_t>(bits), static_cast<std::uint8_t>(bits >> 8)}})[0];
+}
+
+int encode(DType dtype, double value) {
+  const Array array = make_array(dtype, {1}, {&value, 1});
+  return array.bytes[0] | array.bytes[1] << 8;
+}
+
+TEST(Array, Bf16IsTheTopHalfOfFp32) {
+  for (std::uint32_t bits = 0; bits < 0x10000; ++bits) {
+    float wide = 0;
+    const std::uint32_t shifted = bits << 16;
+    std::memcpy(&wide, &shifted, sizeof wide);
+    const double decoded = decode(bf16, static_cast<int>(bits));
+    ASSERT_TRUE(std::isnan(wide) ? std::isnan(decoded) : decoded == wide) << bits;
+  }
+}
+
+TEST(Array, Fp16HasItsKnownValues) {
+  EXPECT_EQ(decode(f16, 0x3C00), 1);
+  EXPECT_EQ(decode(f16, 0x7BFF), 65504);
+  EXPECT_EQ(decode(f16, 0x8001), -0x1p-24);
+  EXPECT_EQ(decode(f16, 0x0400), 0x1p-14);
+  EXPECT_EQ(encode(f16, 65520), 0x7C00);
+  EXPECT_EQ(encode(f16, 65519.99), 0x7BFF);
+  EXPECT_TRUE(std::isnan(decode(f16, encode(f16, std::nan("")))));
+}
+
+TEST(Array, EverySixteenBitValueRoundsToNearestAndTiesToEven) {
+  for (const auto& [dtype, largest] : {std::pair{f16, 0x7BFF}, {bf16, 0x7F7F}}) {
+    for (int bits = 0; bits < largest; ++bits) {
+      const double middle = (decode(dtype, bits) + decode(dtype, bits + 1)) / 2;
+      ASSERT_EQ(encode(dtype, -decode(dtype, bits)), bits | 0x8000);
+      ASSERT_EQ(encode(dtype, std::nextafter(middle, 0)), bits);
+      ASSERT_EQ(encode(dtype, middle), bits + bits % 2);
+      ASSERT_EQ(encode(dtype, std::nextafter(middle, HUGE_VAL)), bits + 1);
+    }
+  }
+}
+
+TEST(Array, PoisonIsANanInEveryFloatFormat) {
+  for (const DType dtype : {f16, bf16, f32, f64}) {
+    const Array poisoned{dtype, {1}, std::vector<std::uint8_t>(element_size(dtype), poison_byte)};
+    EXPECT_TRUE(std::isnan(to_doubles(poisoned)[0]));
+    EXPECT_TRUE(is_poison(poisoned, 0));
+  }
+}
+
+}  // namespace
+}  // namespace twinstep

@@ -1,0 +1,190 @@
+#include <oracles/envelope.hpp>
+#include <oracles/evaluate.hpp>
+
+#include "support/models.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace twinstep::testing {
+namespace {
+
+using Values = std::vector<double>;
+
+/// Judges an edited copy of a function's exact result.
+struct Trial {
+  Trial(const Body& body, DType dtype, std::uint64_t seed = 1)
+      : precision(dtype),
+        model(model_of(body)),
+        inputs(random_inputs(model, seed, storage_of(dtype))) {}
+
+  Values exact() const {
+    return to_doubles(evaluate(make_stage(model, CallKind::evaluate), inputs).at("y"));
+  }
+  Array stored(const Values& values) const {
+    return array_of(shape_of(model, *find_port(model, "y")), values, storage_of(precision));
+  }
+  StageVerdict judge_all(const Array& actual) const {
+    return judge_stage(make_stage(model, CallKind::evaluate), inputs, {{"y", actual}},
+                       {precision, {}});
+  }
+  OutputVerdict judge(const Values& values) const {
+    return judge_all(stored(values)).outputs.at(0);
+  }
+  OutputVerdict judge_scaled(double factor) const {
+    Values values = exact();
+    for (double& value : values) value *= factor;
+    return judge(values);
+  }
+  void set(const std::string& name, const std::function<double(double)>& change) {
+    Values values = to_doubles(inputs.at(name));
+    std::transform(values.begin(), values.end(), values.begin(), change);
+    inputs[name] = array_of(inputs[name].shape, values, inputs[name].dtype);
+  }
+
+  DType precision;
+  Model model;
+  Arrays inputs;
+};
+
+void product(Reference& r) {
+  r.output("y", linear(r.input("x", {16, 64}), r.input("w", {16, 64})));
+}
+void normalized(Reference& r) { r.output("y", layer_norm(r.input("x", {4, 64}), {64})); }
+void doubled(Reference& r) { r.output("y", 2 * r.input("x", {64, 64})); }
+
+TEST(Envelope, PassesTheRoundedResultAndFailsOneWrongElementInEveryPrecision) {
+  for (const DType precision : {f32, tf32, f16, bf16}) {
+    const Trial trial(product, precision);
+    Values values = trial.exact();
+    EXPECT_EQ(trial.judge(values).verdict, Verdict::pass);
+    values[35] += 1;
+    const OutputVerdict wrong = trial.judge(values);
+    ASSERT_EQ(wrong.verdict, Verdict::fail);
+    const Difference difference = wrong.difference.value();
+    EXPECT_EQ(difference.index, (Extents{2, 3}));
+    EXPECT_EQ(difference.wrong, 1);
+    EXPECT_LT(difference.allowed, 1);
+  }
+}
+
+TEST(Envelope, Tf32ProductsPassOnlyWhereTheContractSaysTf32) {
+  Trial truncated(product, f32);
+  for (const char* name : {"x", "w"}) {
+    truncated.set(name, [](double x) {
+      return std::bit_cast<float>(std::bit_cast<std::uint32_t>(static_cast<float>(x)) & ~0x1FFFU);
+    });
+  }
+  EXPECT_EQ(Trial(product, tf32).judge(truncated.exact()).verdict, Verdict::pass);
+  EXPECT_EQ(Trial(product, f32).judge(truncated.exact()).verdict, Verdict::fail);
+}
+
+TEST(Envelope, ASerialFp32SumOfOneSignPasses) {
+  Trial trial([](Reference& r) { r.output("y", sum(r.input("x", {4096}))); }, f32);
+  trial.set("x", [](double) { return 0.1; });
+  float total = 0;
+  for (const double term : to_doubles(trial.inputs.at("x"))) total += static_cast<float>(term);
+  EXPECT_GT(std::abs(total / trial.exact()[0] - 1), 1e-5);
+  EXPECT_EQ(trial.judge({total}).verdict, Verdict::pass);
+}
+
+TEST(Envelope, ASmallUniformScaleFailsThoughNoElementStandsOut) {
+  const OutputVerdict verdict = Trial(doubled, bf16).judge_scaled(1.006);
+  ASSERT_EQ(verdict.verdict, Verdict::fail);
+  EXPECT_EQ(verdict.difference.value().wrong, 0);
+  EXPECT_NEAR(verdict.difference.value().scale.value(), 1.006, 0.001);
+}
+
+TEST(Envelope, VarianceFromRawSquaresFailsUnderAnOffsetWhereTwoPassesDoNot) {
+  Trial trial(normalized, f32);
+  trial.set("x", [](double x) { return x + 1000; });
+  const Values x = to_doubles(trial.inputs.at("x"));
+  for (const bool two_passes : {true, false}) {
+    Values y;
+    for (auto row = x.begin(); row != x.end(); row += 64) {
+      float mean = 0;
+      float squares = 0;
+      for (int i = 0; i < 64; ++i) mean += static_cast<float>(row[i]) / 64;
+      const float shift = two_passes ? mean : 0;
+      for (int i = 0; i < 64; ++i)
+        squares += std::pow(static_cast<float>(row[i]) - shift, 2.0F) / 64;
+      const float variance = two_passes ? squares : squares - mean * mean;
+      for (int i = 0; i < 64; ++i)
+        y.push_back((static_cast<float>(row[i]) - mean) / std::sqrt(variance + 1e-5F));
+    }
+    EXPECT_EQ(trial.judge(y).verdict, two_passes ? Verdict::pass : Verdict::fail);
+  }
+}
+
+TEST(Envelope, NanInfinityAndPoisonNeverPass) {
+  const Trial trial(product, f32);
+  for (const double bad : {std::nan(""), HUGE_VAL}) {
+    Values values = trial.exact();
+    values.back() = bad;
+    EXPECT_FALSE(trial.judge(values).difference.value().unwritten);
+  }
+  Array partly = trial.stored(trial.exact());
+  std::fill_n(partly.bytes.begin(), 4, poison_byte);
+  EXPECT_TRUE(trial.judge_all(partly).outputs.at(0).difference.value().unwritten);
+}
+
+TEST(Envelope, WhereZerosWouldPassTheVerdictIsInconclusive) {
+  const Trial trial([](Reference& r) { r.output("y", (r.input("x", {8}) + 5000) - 5000); }, bf16);
+  EXPECT_EQ(trial.judge(trial.exact()).verdict, Verdict::inconclusive);
+  EXPECT_EQ(trial.judge_scaled(1e9).verdict, Verdict::inconclusive);
+  EXPECT_EQ(trial.judge_scaled(std::nan("")).verdict, Verdict::fail);
+}
+
+TEST(Envelope, ATrueZeroIsJudgedByTheSizeOfItsTerms) {
+  const Trial trial(
+      [](Reference& r) {
+        const Tensor x = r.input("x", {32});
+        r.output("y", sum(x - mean(x)));
+      },
+      f32);
+  EXPECT_EQ(trial.judge({1e-6}).verdict, Verdict::pass);
+  EXPECT_EQ(trial.judge({1e-2}).verdict, Verdict::fail);
+}
+
+TEST(Envelope, ACopyMustBeExactAndAMaskKeepsItsInfinities) {
+  const Trial trial(
+      [](Reference& r) {
+        r.output("y", masked_fill(r.input("x", {4}), arange(4) == 3, -HUGE_VAL));
+      },
+      f32);
+  Values values = trial.exact();
+  EXPECT_EQ(trial.judge(values).verdict, Verdict::pass);
+  values[3] = -1e4;
+  EXPECT_EQ(trial.judge(values).verdict, Verdict::fail);
+  const Trial copy([](Reference& r) { r.output("y", r.input("x", {4, 4}).transpose(0, 1)); }, f32);
+  EXPECT_EQ(copy.judge_scaled(1).verdict, Verdict::pass);
+  EXPECT_EQ(copy.judge_scaled(1 + 0x1p-23).verdict, Verdict::fail);
+}
+
+TEST(Envelope, AReluOnItsEdgeMayGoEitherWay) {
+  Trial trial(
+      [](Reference& r) {
+        r.output("y", where(r.input("x", {2}) * 3 - r.input("z", {2}) > 0, 5.0, 7.0));
+      },
+      f32);
+  trial.inputs["x"] = array_of({2}, {1, 1}, f32);
+  trial.inputs["z"] = array_of({2}, {3, 2}, f32);
+  EXPECT_EQ(trial.judge({5, 5}).verdict, Verdict::pass);
+  EXPECT_EQ(trial.judge({7, 5}).verdict, Verdict::pass);
+  EXPECT_EQ(trial.judge({7, 7}).verdict, Verdict::fail);
+}
+
+TEST(Envelope, ValuesNearTheFormatsLimitAreSkippedAndUndefinedOnesLeftOut) {
+  Trial large(doubled, f16);
+  large.set("x", [](double x) { return x * 1e4; });
+  EXPECT_EQ(large.judge(large.exact()).verdict, Verdict::skipped);
+  const Trial undefined(
+      [](Reference& r) {
+        r.output("y", sqrt(r.input("x", {2}, {-2, -1})));
+      },
+      f32);
+  EXPECT_TRUE(undefined.judge_all(undefined.stored({0, 0})).outputs.empty());
+}
+
+}  // namespace
+}  // namespace twinstep::testing

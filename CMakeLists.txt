@@ -20,6 +20,8 @@ add_subdirectory(core)
 add_subdirectory(emulator)
 add_subdirectory(oracles)
 add_subdirectory(generators)
+add_subdirectory(corpus)
+add_subdirectory(reports)
 
 if(TWINSTEP_TESTS)
   enable_testing()

@@ -1,0 +1,11 @@
+# The shared HDF5 library brings an HTTP client and its thirty libraries into every start-up.
+set(HDF5_USE_STATIC_LIBRARIES ON)
+find_package(HDF5 1.10 REQUIRED COMPONENTS C)
+find_library(TWINSTEP_XXHASH xxhash REQUIRED)
+
+twinstep_library(corpus src/hdf5_file.cpp src/reproducer.cpp)
+target_include_directories(twinstep_corpus SYSTEM PRIVATE ${HDF5_C_INCLUDE_DIRS})
+target_link_libraries(twinstep_corpus
+  PUBLIC twinstep::core
+  PRIVATE ${HDF5_C_LIBRARIES} ${TWINSTEP_XXHASH} nlohmann_json::nlohmann_json)
+target_link_options(twinstep_corpus INTERFACE LINKER:--as-needed)

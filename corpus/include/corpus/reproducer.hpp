@@ -1,0 +1,42 @@
+// A failing case as one self-describing HDF5 file. docs/reproducers.md gives the format.
+#pragma once
+
+#include <core/case.hpp>
+#include <core/verdict.hpp>
+
+#include <filesystem>
+
+namespace twinstep {
+
+inline constexpr int format_version = 1;
+
+struct Reproducer {
+  std::string target;
+  std::uint64_t seed = 0;  ///< Of the run that found it.
+  std::string twinstep_version;
+  std::string cuda_version;
+  std::string device;
+  std::string device_name;
+  std::string gpu_model;
+  /// The modules that were loaded. They are shown to the user, and never loaded from here.
+  std::vector<std::string> modules;
+  Case subject;
+  Failure failure;
+  Evidence evidence;
+  /// Set on reading, if the file is sound but no longer holds what twinstep wrote.
+  bool edited = false;
+};
+
+void write_reproducer(const std::filesystem::path& path, const Reproducer& reproducer);
+
+/// Throws UsageError for a file that is missing, foreign, truncated, corrupt or too new.
+Reproducer read_reproducer(const std::filesystem::path& path);
+
+/// Writes it into a corpus, under a name that follows from its case, and returns the path.
+std::filesystem::path store_reproducer(const std::filesystem::path& corpus,
+                                       const Reproducer& reproducer);
+
+/// A file itself, or the .h5 files under a folder, in order.
+std::vector<std::filesystem::path> find_reproducers(const std::filesystem::path& path);
+
+}  // namespace twinstep

@@ -1,0 +1,247 @@
+#include "hdf5_file.hpp"
+
+#include <core/text.hpp>
+
+#include <algorithm>
+#include <cstring>
+#include <functional>
+#include <stdexcept>
+
+namespace twinstep {
+namespace {
+
+/// Far above the graph of any model that the oracle could evaluate.
+constexpr std::size_t max_document_bytes = std::size_t{1} << 28;
+
+/// The innermost message on HDF5's error stack, which is the most specific.
+std::string last_error() {
+  std::string message = "it is malformed";
+  const auto keep_first = [](unsigned depth, const H5E_error2_t* error, void* into) -> herr_t {
+    if (depth == 0 && error->desc != nullptr) *static_cast<std::string*>(into) = error->desc;
+    return 0;
+  };
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_first, &message);
+  return message.substr(0, message.find_first_of(":\n"));
+}
+
+template <class Status>
+Status checked(Status status, std::string_view what) {
+  if (status < 0) throw std::runtime_error(text("{}: {}", what, last_error()));
+  return status;
+}
+
+void expect(bool holds, std::string_view what, std::string_view problem) {
+  if (!holds) throw std::runtime_error(text("{} {}", what, problem));
+}
+
+hid_t open_file(const std::filesystem::path& path, bool create) {
+  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+  H5PLset_loading_state(0);
+  const Handle access(H5Pcreate(H5P_FILE_ACCESS), "the file");
+#if H5_VERSION_GE(1, 10, 7)
+  // Files are never changed in place, and many cluster file systems have no locks.
+  checked(H5Pset_file_locking(access, false, true), "the file");
+#endif
+  if (!create) return checked(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access), "the file");
+  // The oldest layout whose metadata has checksums.
+  checked(H5Pset_libver_bounds(access, H5F_LIBVER_V110, H5F_LIBVER_V110), "the file");
+  return checked(H5Fcreate(path.c_str(), H5F_ACC_EXCL, H5P_DEFAULT, access), "the file");
+}
+
+hid_t narrow_float(std::size_t fraction_bits) {
+  const hid_t type = checked(H5Tcopy(H5T_NATIVE_FLOAT), "a type");
+  const std::size_t exponent_bits = 15 - fraction_bits;
+  checked(H5Tset_fields(type, 15, fraction_bits, exponent_bits, 0, fraction_bits), "a type");
+  checked(H5Tset_precision(type, 16), "a type");
+  checked(H5Tset_size(type, 2), "a type");
+  checked(H5Tset_ebias(type, (std::size_t{1} << (exponent_bits - 1)) - 1), "a type");
+  return type;
+}
+
+hid_t type_of(DType dtype) {
+  switch (dtype) {
+    case f16: return narrow_float(10);
+    case bf16: return narrow_float(7);
+    case f64: return H5Tcopy(H5T_NATIVE_DOUBLE);
+    case i32: return H5Tcopy(H5T_NATIVE_INT32);
+    case i64: return H5Tcopy(H5T_NATIVE_INT64);
+    case u8: return H5Tcopy(H5T_NATIVE_UINT8);
+    default: return H5Tcopy(H5T_NATIVE_FLOAT);
+  }
+}
+
+/// The dtype that holds a stored type's values. A user's edit may have chosen any.
+DType dtype_of(hid_t type, const std::string& name) {
+  const std::size_t size = H5Tget_size(type);
+  if (H5Tget_class(type) == H5T_INTEGER) {
+    return size == 1 && H5Tget_sign(type) == H5T_SGN_NONE ? u8 : size <= 4 ? i32 : i64;
+  }
+  expect(H5Tget_class(type) == H5T_FLOAT && size <= 8, name, "holds no numbers");
+  if (size == 2) return H5Tget_ebias(type) == 127 ? bf16 : f16;
+  return size == 4 ? f32 : f64;
+}
+
+hid_t string_type(std::size_t size) {
+  const hid_t type = checked(H5Tcopy(H5T_C_S1), "a type");
+  checked(H5Tset_size(type, std::max<std::size_t>(size, 1)), "a type");
+  checked(H5Tset_strpad(type, H5T_STR_NULLPAD), "a type");
+  checked(H5Tset_cset(type, H5T_CSET_UTF8), "a type");
+  return type;
+}
+
+/// Every byte is under a checksum: a scalar's in its header, and others in their chunk.
+void write_dataset(hid_t file, const std::string& name, hid_t type, const Extents& shape,
+                   const void* data) {
+  const std::vector<hsize_t> sizes(shape.begin(), shape.end());
+  const int rank = static_cast<int>(sizes.size());
+  const Handle space(
+      rank == 0 ? H5Screate(H5S_SCALAR) : H5Screate_simple(rank, sizes.data(), nullptr), name);
+  const Handle options(H5Pcreate(H5P_DATASET_CREATE), name);
+  checked(H5Pset_obj_track_times(options, false), name);
+  if (rank == 0) {
+    checked(H5Pset_layout(options, H5D_COMPACT), name);
+  } else {
+    checked(H5Pset_chunk(options, rank, sizes.data()), name);
+    checked(H5Pset_fletcher32(options), name);
+  }
+  const Handle dataset(
+      H5Dcreate2(file, name.c_str(), type, space, H5P_DEFAULT, options, H5P_DEFAULT), name);
+  checked(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, data), name);
+}
+
+void write_attribute(hid_t file, const char* name, hid_t type, const void* data) {
+  const Handle space(H5Screate(H5S_SCALAR), name);
+  const Handle attribute(H5Acreate2(file, name, type, space, H5P_DEFAULT, H5P_DEFAULT), name);
+  checked(H5Awrite(attribute, type, data), name);
+}
+
+/// twinstep writes strings of fixed length, and h5py of variable length.
+std::string read_string(std::string_view name, hid_t type, hid_t space,
+                        const std::function<herr_t(void*)>& read) {
+  expect(H5Tget_class(type) == H5T_STRING && H5Sget_simple_extent_npoints(space) == 1 &&
+             H5Tget_size(type) <= max_document_bytes,
+         name, "is not one string");
+  if (H5Tis_variable_str(type) > 0) {
+    char* characters = nullptr;
+    checked(read(&characters), name);
+    std::string value = characters != nullptr ? characters : "";
+    H5free_memory(characters);
+    return value;
+  }
+  std::string value(H5Tget_size(type), '\0');
+  checked(read(value.data()), name);
+  value.resize(std::strlen(value.c_str()));
+  return value;
+}
+
+}  // namespace
+
+Handle::Handle(hid_t id, std::string_view what) : id_(checked(id, what)) {}
+
+Hdf5Writer::Hdf5Writer(const std::filesystem::path& path)
+    : file_(open_file(path, true), "the file") {}
+
+void Hdf5Writer::attribute(const char* name, std::uint64_t value) {
+  write_attribute(file_, name, H5T_NATIVE_UINT64, &value);
+}
+
+void Hdf5Writer::attribute(const char* name, const std::string& value) {
+  // h5py gives a variable-length string as `str`, and any other as `bytes`.
+  const char* characters = value.c_str();
+  write_attribute(file_, name, Handle(string_type(H5T_VARIABLE), name), &characters);
+}
+
+void Hdf5Writer::group(const char* name) {
+  const Handle made(H5Gcreate2(file_, name, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT), name);
+}
+
+void Hdf5Writer::document(const char* name, const std::string& content) {
+  write_dataset(file_, name, Handle(string_type(content.size()), name), {1}, content.c_str());
+}
+
+void Hdf5Writer::array(const std::string& name, const Array& values) {
+  write_dataset(file_, name, Handle(type_of(values.dtype), name), values.shape,
+                values.bytes.data());
+}
+
+void Hdf5Writer::finish() { checked(H5Fflush(file_, H5F_SCOPE_GLOBAL), "the file"); }
+
+Hdf5Reader::Hdf5Reader(const std::filesystem::path& path)
+    : file_(open_file(path, false), "the file") {}
+
+bool Hdf5Reader::has_attribute(const char* name) const {
+  return checked(H5Aexists(file_, name), name) > 0;
+}
+
+std::uint64_t Hdf5Reader::number_attribute(const char* name) const {
+  const Handle attribute(H5Aopen(file_, name, H5P_DEFAULT), name);
+  expect(H5Sget_simple_extent_npoints(Handle(H5Aget_space(attribute), name)) == 1, name,
+         "is not one number");
+  std::uint64_t value = 0;
+  checked(H5Aread(attribute, H5T_NATIVE_UINT64, &value), name);
+  return value;
+}
+
+std::string Hdf5Reader::text_attribute(const char* name) const {
+  const Handle attribute(H5Aopen(file_, name, H5P_DEFAULT), name);
+  const Handle type(H5Aget_type(attribute), name);
+  return read_string(name, type, Handle(H5Aget_space(attribute), name),
+                     [&](void* into) { return H5Aread(attribute, type, into); });
+}
+
+hid_t Hdf5Reader::open(const std::string& name) const {
+  for (std::size_t end = 0; end != std::string::npos;) {
+    end = name.find('/', end + 1);
+    const std::string step = name.substr(0, end);
+    expect(checked(H5Lexists(file_, step.c_str(), H5P_DEFAULT), step) > 0, step, "is missing");
+    H5L_info_t link{};
+    checked(H5Lget_info(file_, step.c_str(), &link, H5P_DEFAULT), step);
+    expect(link.type == H5L_TYPE_HARD, step, "is a link, which twinstep does not follow");
+  }
+  const Handle object(H5Oopen(file_, name.c_str(), H5P_DEFAULT), name);
+  if (H5Iget_type(object) == H5I_DATASET) {
+    const Handle options(H5Dget_create_plist(object), name);
+    expect(H5Pget_layout(options) != H5D_VIRTUAL && H5Pget_external_count(options) == 0, name,
+           "is kept in another file, which twinstep does not open");
+  }
+  checked(H5Iinc_ref(object), name);
+  return object;
+}
+
+std::vector<std::string> Hdf5Reader::members(const std::string& group) const {
+  std::vector<std::string> names;
+  const auto collect = [](hid_t, const char* name, const H5L_info_t*, void* into) -> herr_t {
+    static_cast<std::vector<std::string>*>(into)->emplace_back(name);
+    return 0;
+  };
+  checked(
+      H5Literate(Handle(open(group), group), H5_INDEX_NAME, H5_ITER_INC, nullptr, collect, &names),
+      group);
+  return names;
+}
+
+std::string Hdf5Reader::document(const std::string& name) const {
+  const Handle dataset(open(name), name);
+  const Handle type(H5Dget_type(dataset), name);
+  return read_string(name, type, Handle(H5Dget_space(dataset), name), [&](void* into) {
+    return H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, into);
+  });
+}
+
+Array Hdf5Reader::array(const std::string& name, const Extents& shape) const {
+  const Handle dataset(open(name), name);
+  const Handle space(H5Dget_space(dataset), name);
+  std::vector<hsize_t> sizes(checked(H5Sget_simple_extent_ndims(space), name));
+  checked(H5Sget_simple_extent_dims(space, sizes.data(), nullptr), name);
+  const Extents stored(sizes.begin(), sizes.end());
+  expect(stored == shape, name,
+         text("is {} but the graph needs {}", describe(stored), describe(shape)));
+  Array result{dtype_of(Handle(H5Dget_type(dataset), name), name), shape, {}};
+  result.bytes.resize(element_count(shape) * element_size(result.dtype));
+  checked(H5Dread(dataset, Handle(type_of(result.dtype), name), H5S_ALL, H5S_ALL, H5P_DEFAULT,
+                  result.bytes.data()),
+          name);
+  return result;
+}
+
+}  // namespace twinstep

@@ -1,0 +1,59 @@
+// The little of HDF5 that reproducers use. Every failure is a std::runtime_error that names the
+// item.
+#pragma once
+
+#include <core/array.hpp>
+
+#include <hdf5.h>
+
+#include <filesystem>
+
+namespace twinstep {
+
+/// Owns an identifier of any kind.
+class Handle {
+ public:
+  Handle(hid_t id, std::string_view what);
+  ~Handle() { H5Idec_ref(id_); }
+  Handle(const Handle&) = delete;
+  Handle& operator=(const Handle&) = delete;
+  operator hid_t() const { return id_; }
+
+ private:
+  hid_t id_;
+};
+
+class Hdf5Writer {
+ public:
+  explicit Hdf5Writer(const std::filesystem::path& path);
+
+  void attribute(const char* name, std::uint64_t value);
+  void attribute(const char* name, const std::string& value);
+  void group(const char* name);
+  void document(const char* name, const std::string& content);
+  void array(const std::string& name, const Array& values);
+  void finish();
+
+ private:
+  Handle file_;
+};
+
+/// Follows no link out of the file, and loads no filter plug-in.
+class Hdf5Reader {
+ public:
+  explicit Hdf5Reader(const std::filesystem::path& path);
+
+  bool has_attribute(const char* name) const;
+  std::uint64_t number_attribute(const char* name) const;
+  std::string text_attribute(const char* name) const;
+  std::vector<std::string> members(const std::string& group) const;
+  std::string document(const std::string& name) const;
+  /// Refuses another shape before it allocates anything.
+  Array array(const std::string& name, const Extents& shape) const;
+
+ private:
+  hid_t open(const std::string& name) const;
+  Handle file_;
+};
+
+}  // namespace twinstep

@@ -1,0 +1,11 @@
+// The documents that --json writes. docs/commands.md gives their fields.
+#pragma once
+
+#include <reports/summary.hpp>
+
+namespace twinstep {
+
+std::string to_json(const RunSummary& summary);
+std::string to_json(const std::vector<Listing>& listings);
+
+}  // namespace twinstep

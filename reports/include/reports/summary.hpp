@@ -1,0 +1,86 @@
+// What a run found, in the form that every report is made from.
+#pragma once
+
+#include <core/contract.hpp>
+#include <core/verdict.hpp>
+
+namespace twinstep {
+
+struct TargetSummary {
+  std::string name;
+  std::int64_t cases = 0;
+  std::int64_t passed = 0;
+  std::int64_t failed = 0;
+  std::int64_t inconclusive = 0;
+  std::int64_t skipped = 0;
+  std::int64_t errors = 0;
+  double seconds = 0;
+  /// Over the cases that passed: the largest error, as a share of what was allowed.
+  double error_share = 0;
+  /// Why cases neither passed nor failed, as "VERDICT: reason", and how often.
+  std::map<std::string, std::int64_t> reasons;
+  /// Why fewer cases ran than were asked for.
+  std::string stopped;
+  TWINSTEP_FIELDS(name, cases, passed, failed, inconclusive, skipped, errors, seconds, error_share,
+                  reasons, stopped)
+};
+
+void count_case(TargetSummary& target, const Judgement& judgement);
+/// Whether there was no case, or most were inconclusive or skipped.
+bool checked_too_little(const TargetSummary& target);
+
+struct Finding {
+  std::string target;
+  Failure failure;
+  Choices choices;
+  /// The sizes of the case as it was found, if it was shrunk.
+  Choices original;
+  std::int64_t count = 1;
+  /// False if the case passed when it was run again in a fresh process.
+  bool recurs = true;
+  std::string reproducer;
+  std::string replay_command;
+};
+
+/// A line of the file of known findings, and how often it applied.
+struct KnownFinding {
+  FindingKind kind = FindingKind::race;
+  std::string kernel;
+  std::string reason;
+  std::int64_t count = 0;
+  TWINSTEP_FIELDS(kind, kernel, reason, count)
+};
+
+struct RunSummary {
+  std::uint64_t seed = 0;
+  std::string device;       ///< "gpu" or "emulator".
+  std::string device_name;  ///< The GPU, or the one that is emulated.
+  double seconds = 0;
+  bool interrupted = false;
+  std::vector<TargetSummary> targets;
+  std::vector<Finding> findings;
+  std::vector<KnownFinding> known;
+};
+
+enum class ExitCode {
+  clean = 0,
+  findings = 1,
+  bad_usage = 2,
+  broken = 3,
+  too_little_checked = 4,
+  interrupted = 130,
+};
+
+ExitCode exit_code(const RunSummary& summary);
+
+/// One entry of `twinstep list`.
+struct Listing {
+  std::string name;
+  std::string reference;
+  std::string module;
+  std::string location;
+  Choices domain;
+  Contract contract;
+};
+
+}  // namespace twinstep

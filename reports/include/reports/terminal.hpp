@@ -1,0 +1,45 @@
+// Reports as text. Each function gives whole lines.
+#pragma once
+
+#include <core/case.hpp>
+#include <reports/summary.hpp>
+
+#include <chrono>
+
+namespace twinstep {
+
+/// The reference's sizes and the number of steps.
+bool is_dim(const Choice& choice);
+
+/// From cause to remedy: title, first wrong element, source line, case, replay command.
+std::string describe(const Finding& finding);
+std::string describe(const TargetSummary& target);
+std::string describe(const Listing& listing);
+/// The known findings that applied, and the closing line.
+std::string describe_ending(const RunSummary& summary);
+/// The calls of a stored case with their tensors, and the outputs of the one that failed.
+std::string describe_tensors(const Case& subject, const Failure& failure, const Evidence& evidence);
+
+/// A word as a shell needs it.
+std::string shell_quote(const std::string& word);
+
+/// One line on standard error that is written over, and only if that is a terminal.
+class ProgressLine {
+ public:
+  ProgressLine();
+  ~ProgressLine() { clear(); }
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+
+  /// Whether the line is old enough to be worth writing again.
+  bool is_due() const;
+  void show(std::string_view line);
+  void clear();
+
+ private:
+  bool enabled_;
+  bool showing_ = false;
+  std::chrono::steady_clock::time_point shown_at_;
+};
+
+}  // namespace twinstep

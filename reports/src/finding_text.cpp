@@ -1,0 +1,107 @@
+// One finding as text.
+#include <core/text.hpp>
+#include <reports/terminal.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+
+namespace twinstep {
+namespace {
+
+/// A labelled line, with any further lines indented under it.
+std::string row(std::string_view label, std::string_view content) {
+  std::string lines;
+  for (std::size_t start = 0; start < content.size();) {
+    const std::size_t end = std::min(content.find('\n', start), content.size());
+    lines += text("  {:<10} {}\n", start == 0 ? label : "", content.substr(start, end - start));
+    start = end + 1;
+  }
+  return lines;
+}
+
+std::string describe(const Difference& difference) {
+  const std::string element =
+      difference.tensor + (difference.index.empty() ? "" : twinstep::describe(difference.index));
+  // Enough digits to show the two values part.
+  const double gap = std::abs(difference.actual / difference.expected - 1);
+  const int digits = gap < 1e-4 ? 9 : 6;
+  const std::string actual = difference.unwritten ? "never written"
+                             : std::isnan(difference.actual)
+                                 ? "actual nan"
+                                 : text("actual {:.{}g}", difference.actual + 0.0, digits);
+  std::string line =
+      text("{}: expected {:.{}g}, {}, allowed ±{:.2g}", element, difference.expected + 0.0, digits,
+           actual, difference.allowed < 1e-28 ? 0 : difference.allowed);
+  if (difference.scale) {
+    return line + text("\nno element stands out, but together they are {:.7g} times the expected",
+                       *difference.scale);
+  }
+  if (difference.elements > 1)
+    line += text("\nwrong in {} of {} elements", difference.wrong, difference.elements);
+  return line;
+}
+
+std::string describe_choices(const Choices& choices, bool (*wanted)(const Choice&)) {
+  std::vector<std::string> settings;
+  for (const Choice& choice : choices) {
+    if (wanted(choice)) settings.push_back(choice.name + "=" + describe_value(choice));
+  }
+  return join(settings, " ");
+}
+
+/// Sizes and the dtype always matter. Any other choice does if shrinking could not simplify it.
+bool matters(const Choice& choice) {
+  return is_dim(choice) || choice.name == "dtype" ||
+         (choice.kind != ChoiceKind::seed && choice.value != choice.simplest);
+}
+
+/// From the working folder where the file is under it, so that a terminal can open the place.
+std::string short_path(const std::string& location) {
+  std::error_code ignored;
+  const std::string folder = std::filesystem::current_path(ignored).string() + "/";
+  return location.starts_with(folder) ? location.substr(folder.size()) : location;
+}
+
+}  // namespace
+
+bool is_dim(const Choice& choice) {
+  return choice.kind == ChoiceKind::size && choice.name != "first_step";
+}
+
+std::string describe(const Finding& finding) {
+  const Failure& failure = finding.failure;
+  std::string lines = text("{}: {}: {}\n", finding.target, spell(failure.kind), failure.title);
+  if (failure.difference) lines += row("first", describe(*failure.difference));
+  if (failure.wrong_tensors.size() > 1) {
+    lines += row("also", join({failure.wrong_tensors.begin() + 1, failure.wrong_tensors.end()}));
+  }
+  lines += row("detail", failure.detail);
+  std::vector<std::string> places(failure.locations.size());
+  std::transform(failure.locations.begin(), failure.locations.end(), places.begin(), short_path);
+  lines += row("at", join(places, "\n"));
+  lines += row("during", failure.moment);
+  lines += row("launched", failure.last_launch);
+  lines += row("printed", failure.printed);
+  lines += row("backtrace", join(failure.backtrace, "\n"));
+  lines += row("case", describe_choices(finding.choices, matters));
+  const std::string original = describe_choices(finding.original, is_dim);
+  if (original != describe_choices(finding.choices, is_dim)) lines += row("found at", original);
+  if (!finding.recurs) {
+    lines += row("note",
+                 "it did not recur in a fresh process: it depends on chance or on an earlier case");
+  }
+  return lines + row("replay", finding.replay_command);
+}
+
+std::string shell_quote(const std::string& word) {
+  const auto plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("_-./=:+,@").find(c) != std::string_view::npos;
+  };
+  if (!word.empty() && std::all_of(word.begin(), word.end(), plain)) return word;
+  std::string quoted = "'";
+  for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + "'";
+}
+
+}  // namespace twinstep

@@ -1,0 +1,80 @@
+#include <reports/json.hpp>
+
+#include <core/json.hpp>
+#include <reports/terminal.hpp>
+
+namespace twinstep {
+namespace {
+
+using json::Json;
+
+constexpr int schema = 1;
+
+Json value_of(const Choice& choice) {
+  if (choice.kind == ChoiceKind::option) return choice.label();
+  return choice.kind == ChoiceKind::real ? Json::parse(describe_value(choice))
+                                         : Json(choice.integer());
+}
+
+Json to_object(const Finding& finding) {
+  Json object{{"target", finding.target}};
+  object.update(json::from(finding.failure));
+  object["locations"] = Json::array();
+  for (const std::string& location : finding.failure.locations)
+    object["locations"].push_back(file_name(location));
+  object["paths"] = finding.failure.locations;
+  object["dims"] = Json::object();
+  object["choices"] = Json::object();
+  for (const Choice& choice : finding.choices) {
+    if (is_dim(choice)) object["dims"][choice.name] = choice.integer();
+    object["choices"][choice.name] = value_of(choice);
+  }
+  object["count"] = finding.count;
+  object["recurs"] = finding.recurs;
+  object["reproducer"] = finding.reproducer.empty() ? Json() : Json(finding.reproducer);
+  object["replay"] = finding.replay_command.empty() ? Json() : Json(finding.replay_command);
+  return object;
+}
+
+}  // namespace
+
+std::string to_json(const RunSummary& summary) {
+  Json document{{"schema", schema},
+                {"seed", summary.seed},
+                {"device", summary.device},
+                {"device_name", summary.device_name},
+                {"seconds", summary.seconds},
+                {"interrupted", summary.interrupted},
+                {"targets", json::from(summary.targets)},
+                {"findings", Json::array()},
+                {"known", json::from(summary.known)}};
+  for (const Finding& finding : summary.findings)
+    document["findings"].push_back(to_object(finding));
+  return json::dump(document, 2) + "\n";
+}
+
+std::string to_json(const std::vector<Listing>& listings) {
+  Json document{{"schema", schema}, {"targets", Json::array()}};
+  for (const Listing& listing : listings) {
+    Json domain = Json::object();
+    for (const Choice& choice : listing.domain) {
+      Choice bound = choice;
+      Json& entry = domain[choice.name] = choice.labels;
+      if (choice.kind == ChoiceKind::option) continue;
+      entry = Json::object();
+      bound.value = choice.low;
+      entry["min"] = value_of(bound);
+      bound.value = choice.high;
+      entry["max"] = value_of(bound);
+    }
+    document["targets"].push_back({{"name", listing.name},
+                                   {"reference", listing.reference},
+                                   {"module", listing.module},
+                                   {"location", listing.location},
+                                   {"domain", domain},
+                                   {"contract", json::from(listing.contract)}});
+  }
+  return json::dump(document, 2) + "\n";
+}
+
+}  // namespace twinstep

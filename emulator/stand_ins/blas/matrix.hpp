@@ -1,7 +1,7 @@
 // An argument of a routine: a matrix, a vector or a scalar, possibly one for each of a batch.
 #pragma once
 
-#include <cublas_api.h>
+#include <cublas_v2.h>
 
 #include <optional>
 

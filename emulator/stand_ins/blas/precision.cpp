@@ -45,7 +45,8 @@ Precision choose_precision(cublasComputeType_t compute, cudaDataType a, cudaData
   };
   if (is_fp32(compute) && are(CUDA_R_32F, CUDA_R_32F)) {
     const InputRounding rounding = rounding_of_fp32(compute);
-    if (rounding == InputRounding::none) return {};
+    const bool available = device.major >= 8 || rounding == InputRounding::fp16;
+    if (rounding == InputRounding::none || !available) return {};
     return {rounding, Accumulation::tensor_fp32,
             rounding == InputRounding::tf32 ? chunk / 2 : chunk};
   }

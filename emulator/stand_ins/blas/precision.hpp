@@ -1,7 +1,7 @@
 // Which formats a matrix product accepts, and how it rounds.
 #pragma once
 
-#include <cublas_api.h>
+#include <cublas_v2.h>
 
 namespace twinstep::blas {
 

@@ -1,7 +1,8 @@
 // The frame around every cuBLAS and cuBLASLt call: locking, and how failures are told.
 #pragma once
 
-#include <cublas_api.h>
+#include <cublas_v2.h>
+#include <cuda_runtime_api.h>
 
 #include <cstdint>
 #include <functional>

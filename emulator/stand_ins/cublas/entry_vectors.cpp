@@ -58,10 +58,15 @@ constexpr cudaDataType index_type = sizeof(Index) == 4 ? CUDA_R_32I : CUDA_R_64I
                 type_of<T>);                                                                       \
   }
 
-#define ROTG(name, T)                                                                 \
-  cublasStatus_t name(cublasHandle_t handle, T* a, T* b, T* c, T* s) {                \
-    return call(__func__, handle, rotg, Scalar{a, type_of<T>}, Scalar{b, type_of<T>}, \
-                Scalar{c, type_of<T>}, Scalar{s, type_of<T>});                        \
+#define FIND_ROTATIONS(prefix, T)                                                                \
+  cublasStatus_t prefix##rotg_v2(cublasHandle_t handle, T* a, T* b, T* c, T* s) {                \
+    return call(__func__, handle, rotg, Scalar{a, type_of<T>}, Scalar{b, type_of<T>},            \
+                Scalar{c, type_of<T>}, Scalar{s, type_of<T>});                                   \
+  }                                                                                              \
+  cublasStatus_t prefix##rotmg_v2(cublasHandle_t handle, T* d1, T* d2, T* x1, const T* y1,       \
+                                  T* parameters) {                                               \
+    return call(__func__, handle, rotmg, Scalar{d1, type_of<T>}, Scalar{d2, type_of<T>},         \
+                Scalar{x1, type_of<T>}, Scalar{y1, type_of<T>}, Scalar{parameters, type_of<T>}); \
   }
 
 /// For real numbers, conjugating changes nothing.
@@ -81,8 +86,8 @@ DOT(cublasDotEx)
 DOT(cublasDotcEx)
 
 #ifndef TWINSTEP_WIDE_INDICES
-ROTG(cublasSrotg_v2, float)
-ROTG(cublasDrotg_v2, double)
+FIND_ROTATIONS(cublasS, float)
+FIND_ROTATIONS(cublasD, double)
 #endif
 
 ENTRY(cublasCopyEx)

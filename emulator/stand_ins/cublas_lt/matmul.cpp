@@ -101,8 +101,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t opaq
     require(c != nullptr || matmul.beta.constant.value_or(0) == 0, "C is null, but beta is not 0");
     if (algorithm != nullptr) require_alignment(unpack<Algorithm>(algorithm), matmul);
     require(workspace != nullptr || workspace_bytes == 0, "the workspace is null, but has a size");
-    require(reinterpret_cast<std::uintptr_t>(workspace) % best_alignment == 0,
-            "the workspace is misaligned");
+    require(reinterpret_cast<std::uintptr_t>(workspace) % 256 == 0,
+            "the workspace is not aligned to 256 bytes");
     matmul.workspace = {workspace, workspace_bytes};
     run_matmul(stream, matmul);
   });

@@ -8,6 +8,10 @@
 #include "emulator/control.hpp"
 #include "stand_ins/handle_table.hpp"
 
+#if CUDART_VERSION < 12010
+using cudaKernel_t = struct CUkern_st*;
+#endif
+
 namespace twinstep::cudart {
 
 using stand_ins::HandleTable;

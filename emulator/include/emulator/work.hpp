@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -101,7 +102,7 @@ class Definedness {
     Origin origin;
   };
   bool inputs_defined_ = true;
-  Origin own_origin_ = Origin::defined;
+  std::map<const void*, Origin> own_origins_;  ///< By allocation.
   std::vector<Mark> marks_;
 };
 

@@ -1,0 +1,198 @@
+// The slow paths of the race check, granule by granule, and what counts as a race.
+#include "checks/observer.hpp"
+
+#include <cstring>
+#include <utility>
+
+#include "checks/ranges.hpp"
+#include "machine/faults.hpp"
+
+namespace twinstep::emulator {
+namespace {
+
+constexpr std::uint32_t records_per_claim = 64;
+
+/// Two accesses that nothing orders, at least one of them a write, which correct code makes anyway.
+bool is_harmless(const Record& own, const Record& other, Distance distance, bool in_shared) {
+  const Manner a = own.manner;
+  const Manner b = other.manner;
+  if (a.strong && b.strong) {
+    const bool out_of_scope = (a.block_scope || b.block_scope) && distance >= Distance::block;
+    // Volatile was once enough within a warp. It orders nothing since lanes can run apart.
+    const bool in_lockstep = a.lockstep && b.lockstep && in_shared;
+    if (!out_of_scope && !in_lockstep) return true;
+  }
+  if ((a.seeds_swap && b.compare_and_swap) || (a.compare_and_swap && b.seeds_swap)) return true;
+  return !a.write && other.alike >= distance;
+}
+
+}  // namespace
+
+Observer::Observer(Warp& warp, const Instruction& instruction, const Span& span, bool write)
+    : warp_(warp), instruction_(&instruction), span_(span) {
+  const Access& access = instruction.step->access;
+  own_ = {warp.grid->underway.work().id,
+          warp.block->number,
+          warp.order.time,
+          user_location(warp, instruction),
+          static_cast<std::uint8_t>(warp.index),
+          access.manner,
+          access.element_bytes};
+  own_.manner.write = write;
+  if (span.allocation == nullptr) {
+    stamp_ = add_record(own_);
+    return;
+  }
+  find_records();
+  Stamp& recent =
+      warp.recent_stamps[reinterpret_cast<Wide>(&instruction) / sizeof(Instruction) % 7];
+  if (recent == 0 || record(recent) != own_) recent = add_record(own_);
+  stamp_ = recent;
+}
+
+Observer::Observer(Warp& warp, const Span& span, Stamp stamp)
+    : warp_(warp), span_(span), stamp_(stamp) {
+  find_records();
+  own_ = record(stamp);
+}
+
+void Observer::find_records() {
+  if (span_.allocation != nullptr) {
+    records_ = warp_.grid->records;
+    floor_ = warp_.grid->underway.floor();
+    return;
+  }
+  const SharedHistory& history = warp_.block->history;
+  records_ = history.records.data();
+  first_record_ = history.first_record;
+  floor_ = history.floor();
+}
+
+Stamp Observer::add_record(const Record& record) {
+  if (span_.allocation == nullptr) {
+    SharedHistory& history = warp_.block->history;
+    history.records.push_back(record);
+    find_records();
+    return (history.first_record + history.records.size() - 1) * warp_size;
+  }
+  Worker& worker = *warp_.block->worker;
+  if (worker.next_record == worker.end_record) {
+    worker.next_record = state().history.extend(records_per_claim);
+    worker.end_record = worker.next_record + records_per_claim;
+  }
+  warp_.grid->records[worker.next_record] = record;
+  return worker.next_record++ * warp_size;
+}
+
+Distance Observer::distance_of_work(WorkId work) {
+  if (std::exchange(latest_work_, work) != work) {
+    latest_distance_ = warp_.grid->underway.follows(work) ? Distance::ordered : Distance::work;
+  }
+  return latest_distance_;
+}
+
+Distance Observer::exact_distance(Stamp stamp, unsigned lane) {
+  const Distance distance = coarse_distance(stamp, lane);
+  if (distance == Distance::ordered || distance == Distance::work) return distance;
+  return has_seen(warp_, lane, record(stamp), lane_of(stamp)) ? Distance::ordered : distance;
+}
+
+void Observer::judge(const Run& run, unsigned index, Stamp other) {
+  const unsigned lane = run.lane_at(index);
+  const Distance distance = coarse_distance(other, lane);
+  if (distance == Distance::ordered) return;
+  const Record& earlier = record(other);
+  if ((!own_.manner.write && !earlier.manner.write) ||
+      is_harmless(own_, earlier, distance, span_.allocation == nullptr) ||
+      exact_distance(other, lane) == Distance::ordered) {
+    return;
+  }
+  // An atomic write comes before the reads that have polled it, fence or no fence.
+  const Stamp reader = run.page.read[run.first + index];
+  if (earlier.manner.strong && earlier.manner.write && !own_.manner.strong && reader >= floor_ &&
+      record(reader).manner.strong && exact_distance(reader, lane) == Distance::ordered) {
+    return;
+  }
+  const Wide variant =
+      join(static_cast<Word>(earlier.location), static_cast<Word>(distance) + 8 * earlier.work);
+  report_once(warp_, *instruction_, Fault::race, variant, [&] {
+    const std::size_t position = run.position + (std::size_t{index} << run.page.shift());
+    const Allocation* allocation = span_.allocation;
+    const Part* part =
+        allocation == nullptr ? nullptr : allocation->part_at(allocation->address() + position);
+    const std::size_t start = allocation == nullptr ? span_.position
+                              : part == nullptr     ? 0
+                                                    : part->address - allocation->address();
+    const std::string name = allocation == nullptr
+                                 ? warp_.grid->program.shared[span_.window].name
+                                 : name_at(*allocation, allocation->address() + position);
+    return describe_race(describe_party(own_, lane), describe_party(earlier, lane_of(other)),
+                         distance, name, position - start);
+  });
+}
+
+void Observer::keep_reader(Page& page, unsigned granule, Stamp reader, unsigned lane) {
+  const Distance distance = coarse_distance(reader, lane);
+  if (distance != Distance::ordered && distance > coarse_distance(page.other_read[granule], lane)) {
+    page.stamps(page.other_read)[granule] = reader;
+  }
+}
+
+void Observer::read_each(const Run& run) {
+  Page& page = run.page;
+  Stamp* readers = page.stamps(page.read);
+  for (unsigned index = 0; index < run.count; ++index) {
+    const unsigned granule = run.first + index;
+    const Stamp writer = page.write[granule];
+    if (writer >= floor_ && instruction_ != nullptr) {
+      judge(run, index, writer);
+      if (record(writer).manner.strong && !own_.manner.strong)
+        judge(run, index, page.other_read[granule]);
+    }
+    if (readers[granule] >= floor_)
+      keep_reader(page, granule, readers[granule], run.lane_at(index));
+    readers[granule] = stamp_ + run.lane_at(index);
+  }
+}
+
+void Observer::write_each(const Run& run, const std::byte* values, bool after_reads) {
+  Page& page = run.page;
+  Stamp* writers = page.stamps(page.write);
+  const std::byte* memory = span_.data + (run.position - span_.position);
+  for (unsigned index = 0; index < run.count; ++index) {
+    const unsigned granule = run.first + index;
+    const unsigned lane = run.lane_at(index);
+    const Stamp writer = std::exchange(writers[granule], stamp_ + lane);
+    const std::size_t offset = std::size_t{index} << page.shift();
+    const bool recent = writer >= floor_;
+    const bool both_strong = recent && own_.manner.strong && record(writer).manner.strong;
+
+    // Threads that store the same value do no harm to each other, nor to each other's reads.
+    if (recent && values != nullptr && record(writer).element_bytes != 0 &&
+        (own_.manner.strong || !record(writer).manner.strong) &&
+        std::memcmp(memory + offset, values + offset, std::size_t{1} << page.shift()) == 0) {
+      Record alike = own_;
+      alike.alike = std::max(exact_distance(writer, lane), record(writer).alike);
+      if (alike.alike != Distance::ordered) {
+        Stamp& stamp = alike_stamps_[static_cast<std::size_t>(alike.alike)];
+        if (stamp == 0) stamp = add_record(alike);
+        writers[granule] = stamp + lane;
+        continue;
+      }
+    }
+    judge(run, index, writer);
+    if (after_reads) continue;
+    judge(run, index, page.read[granule]);
+    judge(run, index, page.other_read[granule]);
+    // Atomics do not race with each other, so the one that this replaces must not be forgotten.
+    // But one whose result is used has seen them all, as the last to arrive at a counter has.
+    if (!instruction_->step->access.result_used) {
+      if (both_strong) keep_reader(page, granule, writer, lane);
+    } else if (page.other_read[granule] >= floor_ &&
+               record(page.other_read[granule]).manner.write) {
+      page.stamps(page.other_read)[granule] = 0;
+    }
+  }
+}
+
+}  // namespace twinstep::emulator

@@ -1,0 +1,142 @@
+// One instruction's view of the stamps in a shadow.
+#pragma once
+
+#include "checks/races.hpp"
+
+namespace twinstep::emulator {
+
+/// Granules of one page that consecutive lanes access in turn.
+struct Run {
+  Page& page;
+  std::size_t position;  ///< In the shadow.
+  unsigned first;
+  unsigned count;
+  unsigned lane;
+  unsigned spread;  ///< Each lane has 2^spread granules.
+
+  unsigned lane_at(unsigned index) const { return lane + (index >> spread); }
+};
+
+class Observer {
+ public:
+  /// Makes a record of the access.
+  Observer(Warp& warp, const Instruction& instruction, const Span& span, bool write);
+  /// For a deferred read, which has its record and cannot be in a race yet.
+  Observer(Warp& warp, const Span& span, Stamp stamp);
+
+  /// The fast paths: true if all granules of the run are alike and in no race.
+  template <unsigned Count>
+  bool try_read(const Run& run);
+  template <unsigned Count>
+  bool try_write(const Run& run);
+
+  [[gnu::noinline]] void read_each(const Run& run);
+  /// `values` is what the run stores, if that is known.
+  [[gnu::noinline]] void write_each(const Run& run, const std::byte* values, bool after_reads);
+
+  Stamp stamp() const { return stamp_; }
+
+ private:
+  static constexpr auto mixed = static_cast<Distance>(0xFF);
+
+  const Record& record(Stamp stamp) const { return records_[record_of(stamp) - first_record_]; }
+  /// As far as barriers, whole-warp syncs and streams tell.
+  Distance coarse_distance(Stamp stamp) {
+    if (stamp < floor_) return Distance::ordered;
+    const Record& other = record(stamp);
+    if (other.work != own_.work) return distance_of_work(other.work);
+    if (other.block != own_.block) return Distance::block;
+    if (other.time < warp_.block->order.synced) return Distance::ordered;
+    if (other.warp != own_.warp) return Distance::warp;
+    return other.time < warp_.order.synced ? Distance::ordered : Distance::lane;
+  }
+  Distance coarse_distance(Stamp stamp, unsigned lane) {
+    const Distance distance = coarse_distance(stamp);
+    return distance == Distance::lane && lane_of(stamp) == lane ? Distance::ordered : distance;
+  }
+  [[gnu::noinline]] Distance distance_of_work(WorkId work);
+  Distance exact_distance(Stamp stamp, unsigned lane);
+  template <unsigned Count>
+  Distance common_distance(const Plane& plane, const Run& run);
+  template <unsigned Count>
+  void stamp_run(Plane& plane, const Run& run);
+
+  void find_records();
+  Stamp add_record(const Record& record);
+  void keep_reader(Page& page, unsigned granule, Stamp reader, unsigned lane);
+  void judge(const Run& run, unsigned index, Stamp other);
+
+  Warp& warp_;
+  const Instruction* instruction_ = nullptr;
+  const Span& span_;
+  const Record* records_ = nullptr;
+  std::uint32_t first_record_ = 0;
+  Stamp floor_ = 0;
+  Record own_;
+  Stamp stamp_ = 0;
+  std::array<Stamp, 5> alike_stamps_{};
+  WorkId latest_work_ = 0;
+  Distance latest_distance_ = Distance::ordered;
+};
+
+/// `Count` is the run's count if each lane has one granule, or else 0.
+template <unsigned Count>
+Distance Observer::common_distance(const Plane& plane, const Run& run) {
+  if (plane.each.empty()) return coarse_distance(plane.all);
+  const Stamp* stamps = &plane.each[run.first];
+  const unsigned count = Count != 0 ? Count : run.count;
+  Stamp bits = 0;
+  if (stamps[0] < floor_) {
+    for (unsigned index = 0; index < count; ++index) bits = std::max(bits, stamps[index]);
+    return bits < floor_ ? Distance::ordered : mixed;
+  }
+  const Stamp same_lanes = stamps[0] - lane_of(stamps[0]) + run.lane;
+  for (unsigned index = 0; index < count; ++index)
+    bits |= stamps[index] ^ (same_lanes + (Count != 0 ? index : index >> run.spread));
+  if (bits >= warp_size) return mixed;
+  const Distance distance = coarse_distance(stamps[0]);
+  return distance == Distance::lane && bits == 0 ? Distance::ordered : distance;
+}
+
+template <unsigned Count>
+void Observer::stamp_run(Plane& plane, const Run& run) {
+  Stamp* stamps = run.page.stamps(plane) + run.first;
+  const Stamp first = stamp_ + run.lane;
+  const unsigned count = Count != 0 ? Count : run.count;
+  const unsigned spread = Count != 0 ? 0 : run.spread;
+  for (unsigned index = 0; index < count; ++index) stamps[index] = first + (index >> spread);
+}
+
+template <unsigned Count>
+bool Observer::try_read(const Run& run) {
+  Page& page = run.page;
+  if (instruction_ != nullptr && common_distance<Count>(page.write, run) != Distance::ordered)
+    return false;
+  const Distance latest = common_distance<Count>(page.read, run);
+  if (latest != Distance::ordered) {
+    const Distance other = latest == mixed ? mixed : common_distance<Count>(page.other_read, run);
+    if (other == mixed) return false;
+    if (latest > other) {
+      std::copy_n(page.stamps(page.read) + run.first, Count != 0 ? Count : run.count,
+                  page.stamps(page.other_read) + run.first);
+    }
+  }
+  stamp_run<Count>(page.read, run);
+  return true;
+}
+
+template <unsigned Count>
+bool Observer::try_write(const Run& run) {
+  Page& page = run.page;
+  const Stamp writer = page.write[run.first];
+  if (common_distance<Count>(page.write, run) != Distance::ordered ||
+      (writer >= floor_ && record(writer).alike != Distance::ordered) ||
+      common_distance<Count>(page.read, run) != Distance::ordered ||
+      common_distance<Count>(page.other_read, run) != Distance::ordered) {
+    return false;
+  }
+  stamp_run<Count>(page.write, run);
+  return true;
+}
+
+}  // namespace twinstep::emulator

@@ -1,0 +1,89 @@
+// Which accesses of one launch come before which.
+//
+// Barriers and warp syncs are ticks of a clock per block. Fences and atomics pass order along
+// chains, one per flag: a writer publishes what it has seen, and a reader learns how far the chain
+// had grown. So the cost follows the number of flags, not the number of threads.
+#pragma once
+
+#include <array>
+#include <map>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "checks/history.hpp"
+
+namespace twinstep::emulator {
+
+struct Block;
+struct Warp;
+
+struct ChainLengths {
+  std::uint32_t all_chains = 0;  ///< Every publication up to this serial number is known.
+  std::uint32_t latest = 0;
+  std::vector<std::pair<std::uint32_t, std::uint32_t>> serials;  ///< By chain, sorted.
+
+  bool includes(std::uint32_t chain, std::uint32_t serial) const;
+};
+/// Null if nothing is known.
+using Knowledge = std::shared_ptr<const ChainLengths>;
+
+/// An access is covered by a time if its record's time is less.
+struct WarpOrder {
+  std::uint32_t time = 0;
+  std::uint32_t synced = 0;
+  std::vector<Row> partly_synced;  ///< [lane][other lane], once only part of the warp has synced.
+  std::vector<Knowledge> known;    ///< By lane, once any lane knows more than its block.
+};
+
+struct BlockOrder {
+  std::uint32_t time = 0;
+  std::uint32_t synced = 0;
+  std::uint32_t fenced = 0;
+  std::uint32_t fenced_for_device = 0;
+  Knowledge known;
+  std::map<Wide, Knowledge> chains;  ///< Of barriers and of flags in shared memory.
+};
+
+struct Publication {
+  std::uint32_t time;
+  std::uint32_t previous_time;
+  std::uint32_t chain;
+  std::uint32_t serial;
+  std::uint32_t limit_in_block;
+  std::uint32_t limit_on_device;
+  std::uint32_t block_synced;
+  std::uint32_t warp_synced;
+  std::uint32_t partly_synced;
+  Mask partners;  ///< The lanes that `partly_synced` covers.
+  Mask lanes;
+  std::uint8_t warp;
+};
+
+struct GridOrder {
+  std::uint32_t serial = 0;
+  std::unordered_map<Wide, Knowledge> chains;
+  std::unordered_map<Wide, std::uint32_t> chain_numbers;
+  std::unordered_map<std::uint32_t, std::vector<Publication>> publications;  ///< By block.
+};
+
+/// A flag's address, or a barrier.
+struct Channel {
+  Wide key;
+  bool in_block;
+};
+
+void sync_lanes(Warp& warp, Mask lanes);
+void sync_block(Block& block);
+void fence(Warp& warp, bool whole_device);
+/// Passes on what the lanes have seen, as far as it is fenced. Barriers need no fence.
+void publish(Warp& warp, Mask lanes, Channel channel, bool needs_fence);
+/// True if the lanes learned something.
+bool acquire(Warp& warp, Mask lanes, Channel channel);
+/// Lets those who acquire `to` see what has been published on `from` until now.
+void forward(Block& block, Channel from, Channel to);
+
+/// For an access of the same launch that no full barrier or full warp sync orders.
+bool has_seen(const Warp& warp, unsigned lane, const Record& record, unsigned record_lane);
+
+}  // namespace twinstep::emulator

@@ -1,0 +1,40 @@
+// Where undefined values came from.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "emulator/control.hpp"
+#include "emulator/work.hpp"
+
+namespace twinstep::emulator {
+
+struct OriginFacts {
+  Fault fault = Fault::uninitialized;
+  std::string what;  ///< "uninitialised read of x".
+  std::string work;  ///< The kernel or call that made it.
+  bool in_kernel = true;
+  std::string location;
+  std::string detail;
+  /// The compiler leaves registers unwritten in correct code, and may then branch on them.
+  bool may_decide_branches = false;
+};
+
+class Origins {
+ public:
+  /// Facts that differ only in their detail get the same origin. Safe from several threads.
+  Origin intern(OriginFacts facts);
+  const OriginFacts& facts(Origin origin);
+
+  /// Says that a value from `origin` has reached `what`, such as "a branch".
+  Report report(Origin origin, const std::string& what, const std::string& detail);
+
+ private:
+  std::mutex mutex_;
+  std::deque<OriginFacts> facts_;
+  std::map<std::string, Origin> known_;
+};
+
+}  // namespace twinstep::emulator

@@ -1,0 +1,48 @@
+#include "checks/shared_history.hpp"
+
+#include "checks/races.hpp"
+
+namespace twinstep::emulator {
+namespace {
+
+constexpr std::size_t least_threshold = 32768;
+
+}  // namespace
+
+void SharedHistory::start_block(std::size_t bytes, std::span<const Extent> windows) {
+  if (bytes != size) {
+    size = bytes;
+    shadow.reset(bytes, true);
+    shadow.reserve();
+    chunk_shift = std::bit_width(bytes / 64);
+  }
+  shadow.set_origin(0, bytes, Origin::defined);
+  for (const Extent& window : windows)
+    shadow.set_origin(window.offset, window.bytes, never_written);
+  start_phase();
+}
+
+void SharedHistory::start_phase() {
+  first_record += records.size();
+  records.clear();
+  deferred.clear();
+  written_chunks = deferred_chunks = 0;
+  threshold = least_threshold;
+  if (first_record < History::capacity / 2) return;
+  first_record = 1;
+  for (const auto& page : shadow.pages()) {
+    if (page) page->restart(0);
+  }
+}
+
+void SharedHistory::collect_if_due(Block& block) {
+  if (records.size() <= threshold) return;
+  stamp_deferred_reads(block);
+  Shadow* const shadows[] = {&shadow};
+  records.resize(
+      compact_records(records.data(), first_record, first_record + records.size(), shadows).back() -
+      first_record);
+  threshold = least_threshold + 2 * records.size();
+}
+
+}  // namespace twinstep::emulator

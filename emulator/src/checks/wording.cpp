@@ -1,0 +1,130 @@
+// How bad accesses and races are put into words.
+#include <fmt/core.h>
+
+#include "checks/ranges.hpp"
+
+namespace twinstep::emulator {
+namespace {
+
+/// Smaller addresses are taken for an offset from a null pointer.
+constexpr Wide null_reach = Wide{1} << 24;
+
+std::string noun(bool write) { return write ? "write" : "read"; }
+std::string plural(std::size_t bytes) {
+  return fmt::format("{} byte{}", bytes, bytes == 1 ? "" : "s");
+}
+
+std::string describe_side(const Party& party) {
+  const std::string how = !party.manner.strong    ? ""
+                          : party.manner.lockstep ? "volatile "
+                                                  : "atomic ";
+  const std::string who =
+      party.thread.empty() ? party.work->name : party.thread + " of " + party.work->name;
+  return fmt::format("{}{} by {}{}{}", how, noun(party.manner.write), who,
+                     party.location.empty() ? "" : " at ", party.location);
+}
+
+struct Scope {
+  const char* between;
+  const char* remedy;
+};
+
+Scope scope_of(Distance distance, const Party& later, const Party& earlier) {
+  if (later.work->id == 0)
+    return {"with the host", "Synchronize with the stream before the host touches this memory."};
+  switch (distance) {
+    case Distance::lane:
+      return {"within a warp",
+              "The threads of a warp do not run in step: put __syncwarp() between the two."};
+    case Distance::warp:
+      return {"between warps", "Put __syncthreads() between the two, or make both atomic."};
+    case Distance::block:
+      if (later.manner.strong && earlier.manner.strong)
+        return {"between blocks", "An atomic of block scope is not atomic for other blocks."};
+      return {"between blocks",
+              "Blocks run in any order: make both atomic, or publish the data with __threadfence() "
+              "and an atomic."};
+    default:
+      return {"between streams", "Put both in one stream, or order the streams with an event."};
+  }
+}
+
+}  // namespace
+
+std::string name_at(const Allocation& allocation, Wide address) {
+  const Part* part = allocation.part_at(address);
+  return part != nullptr ? part->name : allocation.description();
+}
+
+Report describe_overrun(const Bounds& bounds, Wide address, std::size_t bytes, bool write) {
+  const auto offset = static_cast<std::int64_t>(address - bounds.start);
+  return {Fault::out_of_bounds,
+          fmt::format("{} {} of {}", noun(write), offset < 0 ? "before the start" : "past the end",
+                      bounds.name),
+          fmt::format("{}s {} at offset {}, but {} has {}.", noun(write), plural(bytes), offset,
+                      bounds.name, plural(bounds.bytes)),
+          {},
+          {}};
+}
+
+Report describe_bad_access(const Allocation* allocation, const Part* part, Wide address,
+                           std::size_t bytes, bool write) {
+  if (part != nullptr)
+    return describe_overrun({part->name, part->address, part->bytes}, address, bytes, write);
+  const std::string what = fmt::format("{}s {}", noun(write), plural(bytes));
+  if (allocation == nullptr) {
+    const bool null = address < null_reach;
+    return {Fault::out_of_bounds,
+            noun(write) + (null ? " through a null pointer" : " outside device memory"),
+            fmt::format("{} at {:#x}, which is in no allocation.{}", what, address,
+                        null || state().memory.contains(address) ? "" : " Is it a host pointer?"),
+            {},
+            {}};
+  }
+  const std::string name = allocation->description();
+  if (!allocation->freed)
+    return describe_overrun({name, allocation->address(), allocation->bytes}, address, bytes,
+                            write);
+  const std::string line = allocation->freed_at.location();
+  return {Fault::use_after_free,
+          fmt::format("{} of {} after it was freed", noun(write), name),
+          fmt::format("{} at offset {} of {}, which was freed {}{}.", what,
+                      static_cast<std::int64_t>(address - allocation->address()), name,
+                      line.empty() ? "earlier" : "at ", line),
+          {},
+          {}};
+}
+
+Party describe_party(const Record& record, unsigned lane) {
+  const Work& work = state().history.work(record.work);
+  if (!work.is_kernel) return {&work, "", work.site.location(), record.manner};
+  return {&work, describe_thread(work, record.block, record.warp * warp_size + lane),
+          location_text(record.location), record.manner};
+}
+
+Report describe_race(const Party& later, const Party& earlier, Distance distance,
+                     const std::string& buffer, std::size_t offset) {
+  const Scope scope = scope_of(distance, later, earlier);
+  // Which of the two ran first depends on the schedule, so the title and the order of lines do not.
+  const bool swapped =
+      later.work == earlier.work && std::pair(earlier.manner.write, later.location) >
+                                        std::pair(later.manner.write, earlier.location);
+  const Party& first = swapped ? earlier : later;
+  const Party& second = swapped ? later : earlier;
+
+  Report report;
+  report.fault = Fault::race;
+  const Work& named = later.work->is_kernel || (!earlier.work->is_kernel && later.work->id != 0)
+                          ? *later.work
+                          : *earlier.work;
+  report.title = fmt::format("race {} on {} in {}", scope.between, buffer, named.name);
+  if (named.is_kernel) report.kernel = named.name;
+  report.detail =
+      fmt::format("Nothing orders these two accesses to offset {} of {}:\n  {}\n  {}\n{}", offset,
+                  buffer, describe_side(first), describe_side(second), scope.remedy);
+  add_location(report, first.location, first.work->is_kernel);
+  add_location(report, second.location, second.work->is_kernel);
+  return report;
+}
+
+}  // namespace twinstep::emulator

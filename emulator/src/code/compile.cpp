@@ -1,0 +1,154 @@
+// Joins a kernel and the functions that it reaches into one program.
+#include <algorithm>
+#include <utility>
+
+#include "code/module.hpp"
+#include "code/passes.hpp"
+#include "machine/interpreter.hpp"
+#include "numeric/random.hpp"
+#include "ptx/error.hpp"
+
+namespace twinstep::emulator {
+namespace {
+
+constexpr std::size_t max_parameter_bytes = 32764;
+
+std::size_t round_up(std::size_t value, std::size_t multiple) {
+  return (value + multiple - 1) / multiple * multiple;
+}
+
+void append_routine(Linker& linker, std::uint32_t index) {
+  Program& program = linker.program;
+  Graph graph = order_blocks(Decoder(linker, index).decode());
+  find_polling(graph, index == 0, program);
+  if (index == 0) trace_pointers(graph, program);
+  simplify(graph, linker);
+  program.routines[index].frame_rows = assign_rows(graph, program);
+
+  std::vector<std::uint32_t> starts{static_cast<std::uint32_t>(program.steps.size())};
+  for (const BasicBlock& block : graph.blocks) starts.push_back(starts.back() + block.steps.size());
+  program.routines[index].entry = starts[0];
+  for (BasicBlock& block : graph.blocks) {
+    for (Step& step : block.steps) {
+      if (step.role >= Role::branch) {
+        for (std::uint32_t& target : step.targets) target = starts[target];
+      }
+      program.steps.push_back(std::move(step));
+    }
+  }
+}
+
+/// Tells the race checks of idioms that only show in the program as a whole.
+void classify_accesses(Program& program) {
+  std::vector<Step>& steps = program.steps;
+  const auto any = [&](auto test) { return std::any_of(steps.begin(), steps.end(), test); };
+  const bool polls_uncached =
+      any([](const Step& step) { return step.access.uncached && step.access.polls; });
+  bool swap_follows = program.routines.size() > 1 &&
+                      any([](const Step& step) { return step.access.manner.compare_and_swap; });
+  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+    Access& access = step->access;
+    if (access.bytes == 0) continue;
+    swap_follows |= access.manner.compare_and_swap;
+    access.manner.seeds_swap = swap_follows && step->role == Role::load;
+    access.manner.lockstep = access.is_volatile && !program.polls;
+    // Older libraries pass flags between blocks with `.cg` loads and stores.
+    if (access.uncached && (access.manner.write ? polls_uncached : access.polls))
+      access.manner.strong = true;
+    program.blocks_interact |= access.manner.strong && access.space <= Space::global;
+  }
+}
+
+void make_instructions(Program& program) {
+  for (Step& step : program.steps) {
+    if (step.role == Role::branch) {
+      step.offset = static_cast<std::int32_t>(step.targets[0] - program.instructions.size());
+      if (step.access.polls && program.polls) step.run = step.alternative;
+    }
+    program.instructions.push_back(make_instruction(step));
+  }
+}
+
+}  // namespace
+
+Slot Linker::constant(const Constant& value) {
+  const auto [entry, added] =
+      constants.emplace(value.key(), make_slot(Bank::constant, program.constants.size()));
+  if (added) program.constants.push_back(value);
+  return entry->second;
+}
+
+Word Linker::shared_address(const ptx::Variable& variable) {
+  if (variable.external) return window_start(0);
+  const auto [entry, added] =
+      shared_addresses.emplace(&variable, window_start(program.shared.size()));
+  if (!added) return entry->second;
+  if (program.shared.size() >= max_windows)
+    throw ptx::Error("the kernel has too many shared variables");
+  std::string name = demangle(variable.name);
+  if (const std::size_t scope = name.rfind("::"); scope != name.npos) name.erase(0, scope + 2);
+  const std::size_t offset = program.shared[0].offset;
+  program.shared.push_back({"shared array " + name, offset, variable.bytes});
+  program.shared[0].offset = round_up(offset + variable.bytes, 16);
+  program.static_shared_bytes =
+      round_up(program.static_shared_bytes, variable.alignment) + variable.bytes;
+  return entry->second;
+}
+
+std::uint32_t Linker::routine_for(const ptx::Function& function) {
+  const auto [entry, added] =
+      program.routine_at.emplace(symbols.functions.at(function.name), functions.size());
+  if (added) {
+    functions.push_back(&function);
+    program.routines.emplace_back().name = function.name;
+  }
+  return entry->second;
+}
+
+std::vector<ParameterLayout> lay_out_parameters(const ptx::Function& kernel) {
+  std::vector<ParameterLayout> layout;
+  std::size_t end = 0;
+  for (const ptx::Variable& parameter : kernel.parameters) {
+    layout.push_back({round_up(end, parameter.alignment), parameter.bytes});
+    end = layout.back().offset + parameter.bytes;
+    if (end > max_parameter_bytes)
+      throw ptx::Error("the kernel's parameters take more than 32764 bytes");
+  }
+  return layout;
+}
+
+std::unique_ptr<Program> compile(const ptx::Module& module, const ptx::Function& kernel,
+                                 const Symbols& symbols) {
+  if (!kernel.refused_directive.empty()) {
+    throw ptx::Error("clusters (" + std::string(kernel.refused_directive) + ") are not supported");
+  }
+  auto program = std::make_unique<Program>();
+  Linker linker{module, symbols, *program};
+  linker.routine_for(kernel);
+  for (std::uint32_t index = 0; index < linker.functions.size(); ++index)
+    append_routine(linker, index);
+  classify_accesses(*program);
+  make_instructions(*program);
+  return program;
+}
+
+void choose_contractions(Program& program, std::uint64_t arithmetic_seed) {
+  if (std::exchange(program.contraction_seed, arithmetic_seed) == arithmetic_seed) return;
+  std::uint64_t ordinal = 0;
+  for (std::size_t index = 0; index < program.steps.size(); ++index) {
+    Step& step = program.steps[index];
+    if (step.role != Role::pure || step.alternative == nullptr) continue;
+    // Copies of one expression, made by inlining or unrolling, are treated alike.
+    std::uint64_t identity = ++ordinal;
+    if (step.line.location != Location::unknown) {
+      const std::string text = location_text(step.line.location);
+      identity = mix(std::stoull(text.substr(text.rfind(':') + 1)), step.line.column);
+    }
+    const bool fused = (mix(arithmetic_seed, identity) & 1) != 0;
+    if (fused != (step.mode.variant != 0)) std::swap(step.run, step.alternative);
+    step.mode.variant = fused ? 1 : 0;
+    program.instructions[index] = make_instruction(step);
+  }
+}
+
+}  // namespace twinstep::emulator

@@ -1,0 +1,205 @@
+#include "code/module.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "device/state.hpp"
+#include "ptx/error.hpp"
+#include "ptx/fatbin.hpp"
+
+namespace twinstep::emulator {
+namespace {
+
+Report no_ptx() {
+  return {
+      Fault::bad_module,
+      "no PTX",
+      "The emulator runs PTX. Build with -arch=sm_80 or -gencode arch=compute_80,code=compute_80, "
+      "and without -rdc or -dlto.",
+      {},
+      {}};
+}
+
+void parse(Module& module) {
+  if (std::exchange(module.parsed, true)) return;
+  try {
+    if (module.image != nullptr) {
+      const DeviceProperties& gpu = state().properties;
+      module.text = ptx::extract_ptx(ptx::find_fatbin(module.image), gpu.major * 10 + gpu.minor);
+    }
+    if (module.text.empty()) {
+      module.obstacle = no_ptx();
+    } else {
+      module.syntax = ptx::parse_module(module.text);
+    }
+  } catch (const ptx::Error& error) {
+    module.obstacle = {module.text.empty() ? Fault::bad_module : Fault::unsupported,
+                       "unreadable device code",
+                       error.what(),
+                       {},
+                       {}};
+  }
+}
+
+bool has_storage(const ptx::Variable& variable) {
+  return !variable.external &&
+         (variable.space == Space::global || variable.space == Space::constant);
+}
+
+void place_variables(Module& module) {
+  parse(module);
+  if (std::exchange(module.placed, true)) return;
+  for (const auto& [name, function] : module.syntax.functions) {
+    const Word ordinal = module.symbols.functions.size() + 1;
+    module.symbols.functions[name] = join(ordinal * 16, static_cast<Word>(Segment::function));
+  }
+  for (const ptx::Variable& variable : module.syntax.variables) {
+    if (!has_storage(variable) || module.symbols.variables.contains(variable.name)) continue;
+    Allocation* allocation = state().memory.allocate(variable.bytes, MemoryKind::variable);
+    if (allocation == nullptr) {
+      module.obstacle = {Fault::bad_module,
+                         "no room for the module's variables",
+                         demangle(variable.name) + " is too large.",
+                         {},
+                         {}};
+      return;
+    }
+    allocation->name = demangle(variable.name);
+    allocation->host_visible = variable.managed;
+    allocation->constant = variable.space == Space::constant;
+    module.symbols.variables[variable.name] = allocation->address();
+  }
+  initialize_variables(module);
+}
+
+const ptx::Function* find_entry(const Kernel& kernel) {
+  const auto& functions = kernel.module->syntax.functions;
+  const auto found = functions.find(kernel.mangled_name);
+  return found != functions.end() && found->second.entry && found->second.defined ? &found->second
+                                                                                  : nullptr;
+}
+
+Report about_kernel(Report report, const Kernel& kernel) {
+  report.kernel = demangle(kernel.mangled_name);
+  report.title += " for kernel " + report.kernel;
+  return report;
+}
+
+void describe(Kernel& kernel, const ptx::Function& entry) {
+  KernelInfo& info = kernel.info;
+  info.has_code = true;
+  info.parameters = lay_out_parameters(entry);
+  if (!info.parameters.empty())
+    info.parameter_bytes = info.parameters.back().offset + info.parameters.back().bytes;
+  info.static_shared_bytes = kernel.program->static_shared_bytes;
+  info.local_bytes = kernel.program->routines[0].addressable.bytes;
+  for (const ptx::Variable& variable : kernel.module->syntax.variables) {
+    if (variable.space == Space::constant) info.constant_bytes += variable.bytes;
+  }
+  if (entry.max_threads != 0)
+    info.max_threads_per_block = static_cast<int>(std::min<Wide>(entry.max_threads, 1024));
+  info.ptx_architecture = kernel.module->syntax.architecture;
+  kernel.required_block = entry.required_block;
+}
+
+}  // namespace
+
+void initialize_variables(const Module& module) {
+  const Symbols& symbols = module.symbols;
+  for (const ptx::Variable& variable : module.syntax.variables) {
+    if (!has_storage(variable) || !symbols.variables.contains(variable.name)) continue;
+    const Allocation& allocation = *state().memory.find(symbols.variables.at(variable.name));
+    if (allocation.bytes != variable.bytes) continue;  // A second declaration of the name.
+    std::memset(allocation.data, 0, variable.bytes);
+    std::copy(variable.initial.begin(), variable.initial.end(),
+              reinterpret_cast<std::uint8_t*>(allocation.data));
+    for (const ptx::Relocation& relocation : variable.relocations) {
+      const auto& table =
+          symbols.variables.contains(relocation.symbol) ? symbols.variables : symbols.functions;
+      const auto target = table.find(relocation.symbol);
+      const Wide address =
+          target == table.end() ? 0 : (target->second + relocation.addend) >> relocation.shift;
+      std::memcpy(allocation.data + relocation.offset, &address, relocation.bytes);
+    }
+  }
+}
+
+void prepare(Kernel& kernel) {
+  if (std::exchange(kernel.prepared, true)) return;
+  Module& module = *kernel.module;
+  place_variables(module);
+  kernel.info.name = demangle(kernel.mangled_name);
+  const ptx::Function* entry = find_entry(kernel);
+  if (module.obstacle || entry == nullptr) {
+    kernel.obstacle = about_kernel(module.obstacle.value_or(no_ptx()), kernel);
+    return;
+  }
+  try {
+    kernel.program = compile(module.syntax, *entry, module.symbols);
+    describe(kernel, *entry);
+  } catch (const ptx::Error& error) {
+    kernel.obstacle =
+        about_kernel({Fault::unsupported, "unsupported PTX", error.what(), {}, {}}, kernel);
+  }
+}
+
+Module* load_fatbin(const void* image) {
+  const Locked device;
+  Module& module = device->modules.emplace_back();
+  module.image = image;
+  return &module;
+}
+
+Module* load_ptx(std::string text) {
+  const Locked device;
+  Module& module = device->modules.emplace_back();
+  module.text = std::move(text);
+  return &module;
+}
+
+void unload_module(Module* module) {
+  const Locked device;
+  for (const auto& [name, address] : module->symbols.variables)
+    release_allocation(*device->memory.find(address));
+  device->modules.remove_if([module](const Module& other) { return &other == module; });
+}
+
+Kernel* register_kernel(Module* module, std::string_view mangled_name) {
+  const Locked device;
+  Kernel& kernel = module->kernels[std::string(mangled_name)];
+  kernel.module = module;
+  kernel.mangled_name = mangled_name;
+  return &kernel;
+}
+
+const KernelInfo& kernel_info(Kernel* kernel) {
+  const Locked device;
+  prepare(*kernel);
+  return kernel->info;
+}
+
+std::optional<VariableInfo> find_variable(Module* module, std::string_view mangled_name) {
+  const Locked device;
+  place_variables(*module);
+  const auto found = module->symbols.variables.find(mangled_name);
+  if (found == module->symbols.variables.end()) return std::nullopt;
+  const Allocation& allocation = *device->memory.find(found->second);
+  return VariableInfo{allocation.data, allocation.bytes};
+}
+
+std::optional<Report> inspect_registered_code() {
+  const Locked device;
+  for (Module& module : device->modules) {
+    for (const auto& [name, kernel] : module.kernels) {
+      parse(module);
+      if (module.obstacle ? module.obstacle->fault == Fault::bad_module
+                          : find_entry(kernel) == nullptr) {
+        return about_kernel(module.obstacle.value_or(no_ptx()), kernel);
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace twinstep::emulator

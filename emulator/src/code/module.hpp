@@ -1,0 +1,65 @@
+// The modules and kernels behind the handles of emulator/code.hpp.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "code/program.hpp"
+#include "emulator/code.hpp"
+#include "emulator/control.hpp"
+#include "ptx/syntax.hpp"
+
+namespace twinstep::emulator {
+
+struct Allocation;
+
+/// The addresses that a module's code can name.
+struct Symbols {
+  std::map<std::string_view, Wide> variables;
+  std::map<std::string_view, Wide> functions;
+};
+
+/// Throws ptx::Error if the kernel cannot be parsed. An instruction that the emulator lacks becomes
+/// a step that says so when it is reached.
+std::unique_ptr<Program> compile(const ptx::Module& module, const ptx::Function& kernel,
+                                 const Symbols& symbols);
+
+/// Decides, for each multiply and add that ptxas may fuse, whether it did.
+void choose_contractions(Program& program, std::uint64_t arithmetic_seed);
+
+std::vector<ParameterLayout> lay_out_parameters(const ptx::Function& kernel);
+
+/// Without the return type and the parameter list.
+std::string demangle(std::string_view name);
+
+class Kernel {
+ public:
+  Module* module = nullptr;
+  std::string mangled_name;
+  bool prepared = false;
+  KernelInfo info;
+  std::vector<std::uint32_t> required_block;
+  std::unique_ptr<Program> program;
+  std::optional<Report> obstacle;  ///< Why there is no program.
+  std::optional<std::size_t> dynamic_shared_limit;
+};
+
+class Module {
+ public:
+  const void* image = nullptr;
+  std::string text;
+  bool parsed = false;
+  std::optional<Report> obstacle;
+  ptx::Module syntax;
+  bool placed = false;
+  Symbols symbols;
+  std::map<std::string, Kernel, std::less<>> kernels;
+};
+
+/// Parses, places and compiles what the kernel needs, once.
+void prepare(Kernel& kernel);
+void initialize_variables(const Module& module);
+
+}  // namespace twinstep::emulator

@@ -1,0 +1,49 @@
+// What is done to a function between decoding and running, in this order.
+#pragma once
+
+#include "code/decoder.hpp"
+
+namespace twinstep::emulator {
+
+struct BasicBlock {
+  std::vector<Step> steps;  ///< The last may name blocks as its targets.
+  bool falls_through = false;
+};
+
+/// Blocks in the order of their addresses.
+struct Graph {
+  std::vector<BasicBlock> blocks;
+  std::vector<bool> scratch;  ///< As in `Draft`.
+
+  std::size_t registers() const { return scratch.size(); }
+  std::vector<std::uint32_t> successors(std::size_t block) const;
+};
+
+/// Splits the steps into blocks, drops those that cannot be reached, and sorts the rest so that a
+/// block comes after all that lead to it, except by closing a loop, and each loop is in one piece.
+/// Lanes then reconverge if those at the lowest address always run first.
+Graph order_blocks(Draft draft);
+
+/// Finds the reads that a loop may be waiting on, and the branches that close such loops.
+void find_polling(Graph& graph, bool is_kernel, Program& program);
+
+/// Finds from which of the kernel's parameters each address is computed.
+void trace_pointers(Graph& graph, Program& program);
+
+/// Removes copies and dead steps, moves what is the same for a whole launch into the prologue, and
+/// fuses common pairs of steps.
+void simplify(Graph& graph, Linker& linker);
+
+/// Maps virtual registers to as few rows as it can. Returns how many the frame needs.
+std::uint32_t assign_rows(Graph& graph, Program& program);
+
+/// Calls `visit` with a reference to each slot that the step reads.
+template <class StepType, class Visit>
+void for_each_read(StepType& step, Visit visit) {
+  for (auto& slot : step.sources) visit(slot);
+  if (step.guard) visit(*step.guard);
+}
+
+inline bool is_register(Slot slot) { return bank_of(slot) == Bank::frame; }
+
+}  // namespace twinstep::emulator

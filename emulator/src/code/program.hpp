@@ -1,0 +1,121 @@
+// A kernel and all that it calls, ready to run.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "code/step.hpp"
+
+namespace twinstep::emulator {
+
+/// The high words of generic addresses that are not the host's. No real address has them.
+enum class Segment : Word { shared = 0x8001, local, parameter, function };
+
+/// Each shared variable, and each depth of the call stack, has a window of 32-bit addresses to
+/// itself, with its data well inside. So an overrun is never taken for an access to a neighbour.
+inline constexpr unsigned window_shift = 20;
+inline constexpr Word window_margin = 0x40000;
+inline constexpr std::size_t max_windows = 2046;
+constexpr Word window_start(std::size_t index) {
+  return (index + 1) << window_shift | window_margin;
+}
+constexpr Word window_index(Word address) { return (address >> window_shift) - 1; }
+
+/// The rows of the special bank.
+enum class Special : std::uint8_t {
+  lane,
+  thread_x,
+  thread_y,
+  thread_z,
+  block_x,
+  block_y,
+  block_z,
+  warp,
+  multiprocessor,
+  count
+};
+
+/// Where a row of the constant bank gets its value at each launch.
+struct Constant {
+  enum class Source : std::uint8_t {
+    literal,
+    parameter,   ///< `value` is the offset.
+    block_size,  ///< `value` is the axis.
+    grid_size,
+    grid_workspace,  ///< `value` picks the word of its address.
+    dynamic_shared_bytes,
+    total_shared_bytes,
+    multiprocessors,
+    launch_number,
+    arithmetic_seed,
+    computed,  ///< By `Program::prologue`.
+  };
+  Source source = Source::literal;
+  Word value = 0;
+  std::uint8_t bytes = 4;
+  bool may_be_pointer = false;
+
+  auto key() const { return std::tuple(source, value, bytes, may_be_pointer); }
+};
+
+struct SharedVariable {
+  std::string name;
+  std::size_t offset = 0;  ///< In the block's storage.
+  std::size_t bytes = 0;
+};
+
+/// Bytes of a stack frame.
+struct Extent {
+  std::uint32_t offset = 0;
+  std::uint32_t bytes = 0;
+};
+
+struct Routine {
+  std::string_view name;
+  std::uint32_t entry = 0;
+  std::uint32_t frame_rows = 0;
+  std::uint32_t frame_bytes = 0;
+  Extent addressable;  ///< The part of the frame that pointers may reach.
+  std::vector<Extent> parameters;
+  std::vector<Extent> results;
+};
+
+struct Call {
+  std::uint32_t routine = 0;  ///< Unless it is indirect, or a function of the driver.
+  std::vector<Extent> arguments;
+  std::vector<Extent> results;
+};
+
+/// The first rows of the temporary bank, where the interpreter stages operands of its own.
+inline constexpr std::size_t staging_rows = inline_slots;
+
+struct Program {
+  std::vector<Step> steps;
+  std::vector<Instruction> instructions;  ///< One per step. Loop bodies come before loop exits.
+  std::vector<Routine> routines;          ///< The kernel first.
+  std::map<Wide, std::uint32_t> routine_at;
+  std::vector<Call> calls;
+  std::deque<std::string> refusals;
+
+  std::vector<Constant> constants;
+  std::vector<Step> prologue;  ///< Steps on constants alone, run once per launch.
+  std::size_t temporary_rows = staging_rows;
+
+  /// One per window. The first is dynamic shared memory, which is stored last.
+  std::vector<SharedVariable> shared{{"dynamic shared memory"}};
+  std::size_t static_shared_bytes = 0;  ///< As a GPU would lay it out.
+
+  /// Sets of parameter offsets from which addresses are computed.
+  std::vector<std::vector<std::uint32_t>> pointer_sources;
+
+  bool polls = false;
+  bool polls_global = false;
+  /// Whether blocks may see or disturb each other in correct code, so that their order matters.
+  bool blocks_interact = false;
+  std::optional<std::uint64_t> contraction_seed;
+};
+
+}  // namespace twinstep::emulator

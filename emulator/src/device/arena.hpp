@@ -1,0 +1,100 @@
+// Device memory. Each allocation lies in the middle of a slot of a huge, sparse reservation, so an
+// address names its allocation in constant time, even when it is well outside it.
+#pragma once
+
+#include <array>
+#include <deque>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "checks/shadow.hpp"
+#include "device/timeline.hpp"
+#include "emulator/memory.hpp"
+#include "emulator/reporting.hpp"
+
+namespace twinstep::emulator {
+
+struct Part {
+  Wide address = 0;
+  std::size_t bytes = 0;
+  std::string name;
+};
+
+struct Allocation {
+  std::byte* data = nullptr;
+  std::size_t bytes = 0;
+  bool freed = false;
+  bool host_visible = false;
+  bool constant = false;
+  MemoryKind kind = MemoryKind::device;
+  unsigned flags = 0;
+  WorkId touched_by = 0;
+  Shadow shadow;
+  std::string name;
+  std::vector<Part> parts;
+  HostSite allocated_at;
+  HostSite freed_at;
+
+  Wide address() const { return reinterpret_cast<Wide>(data); }
+  bool holds(Wide start, std::size_t count = 1) const {
+    return count <= bytes && start - address() <= bytes - count;
+  }
+  const Part* part_at(Wide place) const;
+  /// Its name, or where it was allocated.
+  std::string description() const;
+};
+
+class Arena {
+ public:
+  /// Null if there is no room.
+  Allocation* allocate(std::size_t bytes, MemoryKind kind);
+  /// Null if the range overlaps known memory.
+  Allocation* adopt(void* address, std::size_t bytes);
+  /// A freed allocation is still found, until its slot is reused. Adopted ones are forgotten.
+  void release(Allocation& allocation);
+
+  bool contains(Wide address) const { return (address - base_) >> region_shift_ < regions_in_use_; }
+
+  Allocation* find(Wide address) const {
+    if (!contains(address)) return find_adopted(address);
+    const Region& region = regions_[(address - base_) >> region_shift_];
+    const std::size_t slot = (address - region.base) >> region.slot_shift;
+    return slot < region.slots.size() ? region.slots[slot].get() : nullptr;
+  }
+  Allocation* find(const void* address) const { return find(reinterpret_cast<Wide>(address)); }
+
+  std::vector<Allocation*> live() const;
+  std::size_t device_bytes() const { return device_bytes_; }
+
+ private:
+  struct Region {
+    unsigned slot_shift = 0;
+    std::size_t largest = 0;
+    /// How many freed slots wait before one is reused: a use after free shows that long.
+    std::size_t quarantine = 0;
+    Wide base = 0;
+    std::vector<std::unique_ptr<Allocation>> slots{};
+    std::deque<std::size_t> freed{};
+  };
+
+  void reserve();
+  Allocation* take_slot(Region& region) const;
+  Allocation* find_adopted(Wide address) const;
+  void poison(const Allocation& allocation);
+
+  Wide base_ = 0;
+  unsigned region_shift_ = 0;
+  std::size_t regions_in_use_ = 0;
+  std::array<Region, 5> regions_{{{22, std::size_t{1} << 18, 512},
+                                  {28, std::size_t{1} << 25, 32},
+                                  {32, std::size_t{1} << 30, 32},
+                                  {35, std::size_t{1} << 33, 16},
+                                  {39, std::size_t{1} << 37, 4}}};
+  std::map<Wide, std::unique_ptr<Allocation>> adopted_;
+  std::size_t device_bytes_ = 0;
+  int poison_file_ = -1;
+};
+
+}  // namespace twinstep::emulator

@@ -1,0 +1,76 @@
+// The GPUs that the emulator can pose as, and what their limits mean for a kernel.
+#include <algorithm>
+#include <stdexcept>
+
+#include "device/state.hpp"
+
+namespace twinstep::emulator {
+namespace {
+
+constexpr std::size_t kib = 1024;
+constexpr std::size_t mib = 1024 * kib;
+constexpr std::size_t gib = 1024 * mib;
+
+/// The columns follow `DeviceProperties`.
+std::vector<DeviceProperties> all_models() {
+  // clang-format off
+  return {
+    {"a100", "NVIDIA A100-SXM4-80GB", 8, 0, 108, 2048, 32, 80 * gib, 40 * mib, 164 * kib, 163 * kib, kib, 1410000, 1593000, 5120},
+    {"h100", "NVIDIA H100 80GB HBM3", 9, 0, 132, 2048, 32, 80 * gib, 50 * mib, 228 * kib, 227 * kib, kib, 1980000, 2619000, 5120},
+    {"l4", "NVIDIA L4", 8, 9, 58, 1536, 24, 24 * gib, 48 * mib, 100 * kib, 99 * kib, kib, 2040000, 6251000, 192},
+    {"rtx3090", "NVIDIA GeForce RTX 3090", 8, 6, 82, 1536, 16, 24 * gib, 6 * mib, 100 * kib, 99 * kib, kib, 1695000, 9751000, 384},
+    {"rtx4090", "NVIDIA GeForce RTX 4090", 8, 9, 128, 1536, 24, 24 * gib, 72 * mib, 100 * kib, 99 * kib, kib, 2520000, 10501000, 384},
+    {"t4", "Tesla T4", 7, 5, 40, 1024, 16, 16 * gib, 4 * mib, 64 * kib, 64 * kib, 0, 1590000, 5001000, 256},
+  };
+  // clang-format on
+}
+
+}  // namespace
+
+std::vector<std::string> gpu_models() {
+  std::vector<std::string> names;
+  for (const DeviceProperties& model : all_models()) names.push_back(model.model);
+  return names;
+}
+
+DeviceProperties properties_of(const std::string& model) {
+  std::string known;
+  for (const DeviceProperties& properties : all_models()) {
+    if (properties.model == model) return properties;
+    known += (known.empty() ? "" : ", ") + properties.model;
+  }
+  throw std::invalid_argument("unknown GPU model '" + model + "'; choose from " + known);
+}
+
+std::size_t dynamic_shared_limit(Kernel* kernel) {
+  const Locked device;
+  const std::size_t total = device->properties.shared_per_block;
+  return kernel->dynamic_shared_limit.value_or(
+      total - std::min(total, kernel_info(kernel).static_shared_bytes));
+}
+
+bool set_dynamic_shared_limit(Kernel* kernel, std::size_t bytes) {
+  const Locked device;
+  const std::size_t total = device->properties.shared_per_block_opt_in;
+  if (bytes > total || kernel_info(kernel).static_shared_bytes > total - bytes) return false;
+  kernel->dynamic_shared_limit = bytes;
+  return true;
+}
+
+int resident_blocks(Kernel* kernel, int threads_per_block, std::size_t dynamic_shared_bytes) {
+  const Locked device;
+  const DeviceProperties& gpu = device->properties;
+  const KernelInfo& info = kernel_info(kernel);
+  if (threads_per_block < 1 || threads_per_block > info.max_threads_per_block ||
+      dynamic_shared_bytes > dynamic_shared_limit(kernel)) {
+    return 0;
+  }
+  const int threads = (threads_per_block + 31) / 32 * 32;
+  const std::size_t wanted =
+      info.static_shared_bytes + dynamic_shared_bytes + gpu.reserved_shared_per_block;
+  const std::size_t shared = std::max<std::size_t>((wanted + 127) / 128 * 128, 1);
+  return std::min({gpu.max_blocks_per_multiprocessor, gpu.max_threads_per_multiprocessor / threads,
+                   static_cast<int>(gpu.shared_per_multiprocessor / shared)});
+}
+
+}  // namespace twinstep::emulator

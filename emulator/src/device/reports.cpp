@@ -1,0 +1,52 @@
+#include "device/reports.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "device/state.hpp"
+
+namespace twinstep::emulator {
+
+void add_location(Report& report, const std::string& location, bool in_kernel) {
+  if (!location.empty()) return report.locations.push_back(location);
+  const std::string remedy = in_kernel
+                                 ? "Add -lineinfo to nvcc's flags to see the source line."
+                                 : "Add -g to the compiler's flags to see the line of the call.";
+  if (report.detail.find(remedy) != std::string::npos) return;
+  report.detail += report.detail.empty() ? remedy : '\n' + remedy;
+}
+
+std::size_t ReportLog::file(Report report) {
+  std::vector<std::string> locations = report.locations;
+  std::sort(locations.begin(), locations.end());
+  std::string key = static_cast<char>(report.fault) + report.title + '\n' + report.kernel;
+  for (const std::string& location : locations) key += '\n' + location;
+
+  const auto [entry, added] = known_.emplace(std::move(key), reports_.size());
+  if (added) {
+    reports_.push_back(std::move(report));
+    if (state().options.on_report) state().options.on_report(reports_.back());
+  } else {
+    repeat(entry->second, report.count);
+  }
+  return entry->second;
+}
+
+std::vector<Report> ReportLog::take() {
+  known_.clear();
+  return std::exchange(reports_, {});
+}
+
+void file_report(Report report, const HostSite& site) {
+  const Locked device;
+  add_location(report, site.location(), false);
+  device->reports.file(std::move(report));
+}
+
+std::vector<Report> take_reports() {
+  const Locked device;
+  synchronize_device();
+  return device->reports.take();
+}
+
+}  // namespace twinstep::emulator

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "emulator/control.hpp"
+
+namespace twinstep::emulator {
+
+/// Adds the line, or if it is empty, the flag that would have given one.
+void add_location(Report& report, const std::string& location, bool in_kernel);
+
+class ReportLog {
+ public:
+  /// Folds a repeat into the first of its kind. Returns an index for `repeat`, valid until `take`.
+  std::size_t file(Report report);
+  void repeat(std::size_t index, std::uint64_t count = 1) { reports_[index].count += count; }
+  std::vector<Report> take();
+
+ private:
+  std::vector<Report> reports_;
+  std::unordered_map<std::string, std::size_t> known_;
+};
+
+}  // namespace twinstep::emulator

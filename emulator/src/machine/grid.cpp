@@ -1,0 +1,178 @@
+// Runs blocks one after another. Several are resident only while they wait for each other.
+#include <fmt/core.h>
+
+#include <chrono>
+#include <cstdio>
+
+#include "machine/block_order.hpp"
+#include "machine/faults.hpp"
+
+namespace twinstep::emulator {
+namespace {
+
+using Time = std::chrono::steady_clock;
+constexpr auto progress_interval = std::chrono::milliseconds(200);
+constexpr std::size_t max_spare_blocks = 4;
+/// A block that has run this long without a store may be waiting in a way that went unnoticed.
+constexpr std::uint64_t rounds_before_sharing = 1024;
+/// Blocks that keep changing memory may still be waiting for one that has not started.
+constexpr unsigned passes_before_admitting = 64;
+/// The event clock's charge for one instruction of one warp.
+constexpr double instruction_milliseconds = 2e-9;
+
+/// Kept between launches, with the memory of their warps.
+std::vector<std::unique_ptr<Block>>& spare_blocks() {
+  static auto* const blocks = new std::vector<std::unique_ptr<Block>>;
+  return *blocks;
+}
+
+class GridRunner {
+ public:
+  explicit GridRunner(const Grid& grid) : grid_(grid), order_(grid), worker_(grid) {}
+  GridRunner(const GridRunner&) = delete;
+  GridRunner& operator=(const GridRunner&) = delete;
+
+  ~GridRunner() {
+    State& device = state();
+    device.counts.warp_instructions += worker_.instructions;
+    device.milliseconds += static_cast<double>(worker_.instructions) * instruction_milliseconds;
+    if (!worker_.output.empty()) {
+      std::fwrite(worker_.output.data(), 1, worker_.output.size(), stdout);
+      std::fflush(stdout);
+    }
+    spare_blocks().resize(std::min(spare_blocks().size(), max_spare_blocks));
+    for (const auto& block : spare_blocks()) block->worker = nullptr;
+  }
+
+  void run() {
+    show_progress();
+    unsigned idle_passes = 0;
+    while (finished_ < grid_.blocks()) {
+      if (resident_.empty()) admit();
+      const std::uint64_t changes = worker_.global_changes;
+      const std::uint64_t finished = finished_;
+      const bool all_stuck = run_pass();
+      const bool quiet = worker_.global_changes == changes && finished_ == finished;
+      idle_passes = finished_ == finished ? idle_passes + 1 : 0;
+      if (!quiet && idle_passes < passes_before_admitting) continue;
+      idle_passes = 0;
+      if (started_ < grid_.blocks() && resident_.size() < grid_.capacity) {
+        admit();
+      } else if (quiet && all_stuck) {
+        report_hang();
+      } else {
+        for (Resident& resident : resident_) resident.waited_at.reset();
+      }
+    }
+  }
+
+ private:
+  struct Resident {
+    std::unique_ptr<Block> block;
+    std::optional<std::uint64_t> waited_at;  ///< The count of changes when it last waited in vain.
+    bool stuck = false;
+  };
+
+  void admit() {
+    std::vector<std::unique_ptr<Block>>& spares = spare_blocks();
+    if (spares.empty()) spares.push_back(std::make_unique<Block>());
+    resident_.push_back({std::move(spares.back()), std::nullopt});
+    spares.pop_back();
+    worker_.resident = resident_.size();
+    start_block(*resident_.back().block, worker_, order_[started_++]);
+  }
+
+  Outcome run_until_it_waits(Block& block) {
+    const bool alone = !grid_.program.blocks_interact;
+    Outcome outcome = Outcome::running;
+    do {
+      outcome = run_block(block);
+      between_runs();
+    } while (outcome == Outcome::running &&
+             (alone || block.probe.quiet_rounds < rounds_before_sharing));
+    if (outcome == Outcome::stuck && alone) report_hang();
+    return outcome;
+  }
+
+  /// True if every block that is left is stuck.
+  bool run_pass() {
+    bool all_stuck = true;
+    for (Resident& resident : resident_) {
+      const std::uint64_t changes = worker_.global_changes;
+      if (resident.waited_at != changes) {
+        const Outcome outcome = run_until_it_waits(*resident.block);
+        resident.stuck = outcome == Outcome::stuck;
+        resident.waited_at =
+            resident.block->polled || resident.stuck ? std::optional(changes) : std::nullopt;
+        if (outcome == Outcome::finished) {
+          ++finished_;
+          spare_blocks().push_back(std::move(resident.block));
+        }
+      }
+      all_stuck &= resident.stuck;
+    }
+    std::erase_if(resident_, [](const Resident& resident) { return !resident.block; });
+    worker_.resident = resident_.size();
+    return all_stuck;
+  }
+
+  void between_runs() {
+    if (grid_.keeps_shadow && grid_.underway.collect_history()) {
+      worker_.next_record = worker_.end_record = 0;
+      for (const Resident& resident : resident_) {
+        if (!resident.block) continue;
+        for (Warp& warp : resident.block->warps) warp.recent_stamps = {};
+      }
+    }
+    if (state().options.on_progress && Time::now() >= next_progress_) show_progress();
+  }
+
+  void show_progress() {
+    const State& device = state();
+    if (!device.options.on_progress) return;
+    device.options.on_progress(
+        {device.counts.run, grid_.kernel.info.name, finished_, grid_.blocks()});
+    next_progress_ = Time::now() + progress_interval;
+  }
+
+  [[noreturn]] void report_hang() {
+    Warp* looping = nullptr;
+    Group group;
+    for (Warp& warp : resident_[0].block->warps) {
+      for (const Group& candidate : warp.groups) {
+        if (looping != nullptr && group.state == Group::State::ready) break;
+        looping = &warp;
+        group = candidate;
+      }
+    }
+    if (looping == nullptr) throw std::logic_error("a stuck block has no threads");
+    looping->enter_frame(group.frame);
+    const unsigned lane = first_lane(group.lanes);
+    if (worker_.polled_host_memory) {
+      halt(*looping, *group.next, lane, Fault::unsupported, "waiting for the host",
+           "waits for the host to write memory. The emulator runs a kernel to its end before the "
+           "host goes on.");
+    }
+    std::string detail =
+        "repeats this loop with nothing changing, and no other thread can change anything.";
+    if (started_ < grid_.blocks() && grid_.program.blocks_interact) {
+      detail += fmt::format(" Only {} of the {} blocks fit on the GPU at once.", grid_.capacity,
+                            grid_.blocks());
+    }
+    halt(*looping, *group.next, lane, Fault::hang, "endless loop", detail);
+  }
+
+  const Grid& grid_;
+  BlockOrdering order_;
+  Worker worker_;
+  std::vector<Resident> resident_;
+  std::uint64_t started_ = 0;
+  std::uint64_t finished_ = 0;
+  Time::time_point next_progress_;
+};
+
+}  // namespace
+
+void run_grid(const Grid& grid) { GridRunner(grid).run(); }
+
+}  // namespace twinstep::emulator

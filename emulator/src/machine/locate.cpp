@@ -1,0 +1,115 @@
+#include "machine/locate.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "checks/ranges.hpp"
+#include "machine/faults.hpp"
+
+namespace twinstep::emulator {
+namespace {
+
+/// Where a stray access goes when checks are off and there is no memory to give it.
+std::byte* nowhere() {
+  alignas(16) thread_local std::byte bytes[16];
+  return bytes;
+}
+
+/// What the address most likely points out of, when it is too far from any allocation to tell.
+const Allocation* intended_allocation(const Grid& grid, const Access& access) {
+  if (access.arguments < 0) return nullptr;
+  const Allocation* intended = nullptr;
+  for (const std::uint32_t offset : grid.program.pointer_sources[access.arguments]) {
+    const Allocation* allocation = grid.memory.find(grid.parameter(offset, sizeof(Wide)));
+    if (allocation != nullptr && std::exchange(intended, allocation) != nullptr) return nullptr;
+  }
+  return intended;
+}
+
+std::byte* stray_in_shared(Warp& warp, const Instruction& instruction, unsigned lane, Word address,
+                           unsigned bytes, bool write) {
+  Block& block = *warp.block;
+  const Word index = window_index(address);
+  if (index >= block.windows.size()) {
+    halt(warp, instruction, lane, Fault::out_of_bounds,
+         fmt::format("{} outside shared memory", write ? "write" : "read"),
+         fmt::format("uses the shared address {:#x}, which is far from every shared array.",
+                     address));
+  }
+  const Bounds bounds{warp.grid->program.shared[index].name, window_start(index),
+                      block.windows[index].bytes};
+  if (address % bytes != 0)
+    halt_misaligned(warp, instruction, lane, address - bounds.start, bytes, write, bounds.name);
+  if (warp.grid->checks != Checks::none)
+    halt(warp, instruction, lane, describe_overrun(bounds, address, bytes, write));
+  const Word position = block.windows[index].offset + address - window_start(index);
+  return Wide{position} + bytes <= block.shared.size() ? &block.shared[position] : nowhere();
+}
+
+std::byte* stray_in_global(Warp& warp, const Instruction& instruction, unsigned lane, Wide address,
+                           unsigned bytes, const Access& access) {
+  if (warp.block->worker->journal != nullptr) throw RunInOrder{};
+  const Grid& grid = *warp.grid;
+  const bool write = access.manner.write;
+  if (is_in_segment(address, Segment::parameter)) {
+    const Wide start = join(window_start(0), static_cast<Word>(Segment::parameter));
+    halt(warp, instruction, lane,
+         describe_overrun(
+             {"the kernel's parameters", start, write ? 0 : grid.launch.parameters.size()}, address,
+             bytes, write));
+  }
+  const Allocation* allocation = grid.memory.find(address);
+  const Allocation* intended = intended_allocation(grid, access);
+  if (intended != nullptr && (allocation == nullptr || !allocation->holds(address)))
+    allocation = intended;
+  if (allocation != nullptr && !allocation->freed && allocation->holds(address) &&
+      address % bytes != 0) {
+    halt_misaligned(warp, instruction, lane, address - allocation->address(), bytes, write,
+                    name_at(*allocation, address));
+  }
+  if (grid.checks == Checks::none && grid.memory.contains(address) &&
+      grid.memory.find(address) != nullptr && address % bytes == 0) {
+    return reinterpret_cast<std::byte*>(address);
+  }
+  const Part* part = allocation == nullptr ? nullptr : part_for(grid, access, *allocation);
+  halt(warp, instruction, lane, describe_bad_access(allocation, part, address, bytes, write));
+}
+
+}  // namespace
+
+Reach reach_parameters(const Warp& warp, Wide address, Span& span) {
+  const std::vector<std::byte>& parameters = warp.grid->launch.parameters;
+  span.data = const_cast<std::byte*>(parameters.data());
+  span.shadow = nullptr;
+  return {static_cast<Word>(address) - window_start(0), static_cast<Word>(parameters.size())};
+}
+
+void halt_misaligned(Warp& warp, const Instruction& instruction, unsigned lane, Wide offset,
+                     unsigned bytes, bool write, const std::string& buffer) {
+  const char* noun = write ? "write" : "read";
+  halt(warp, instruction, lane, Fault::misaligned, fmt::format("misaligned {} of {}", noun, buffer),
+       fmt::format("{}s {} bytes at offset {} of {}. The address must be a multiple of {}.", noun,
+                   bytes, static_cast<std::int64_t>(offset), buffer, bytes));
+}
+
+Span locate_lane(Warp& warp, const Instruction& instruction, unsigned lane, Wide address,
+                 unsigned bytes, const Access& access) {
+  Span span;
+  Reach found = reach(warp, access, address, span);
+  if (found.size < bytes || found.offset > found.size - bytes || address % bytes != 0) {
+    span.data = is_shared(access.space, address)
+                    ? stray_in_shared(warp, instruction, lane, static_cast<Word>(address), bytes,
+                                      access.manner.write)
+                    : stray_in_global(warp, instruction, lane, address, bytes, access);
+    span.shadow = nullptr;
+    found.offset = 0;
+  }
+  span.offsets.fill(found.offset);
+  span.lanes = lane_bit(lane);
+  span.bytes = bytes;
+  span.shape = Shape::uniform;
+  return span;
+}
+
+}  // namespace twinstep::emulator

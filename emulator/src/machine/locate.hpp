@@ -1,0 +1,140 @@
+// From addresses to spans of global or shared memory, with bounds and alignment checked.
+#pragma once
+
+#include <algorithm>
+
+#include "machine/grid.hpp"
+#include "machine/span.hpp"
+
+namespace twinstep::emulator {
+
+/// An address's offset from `Span::data`, and how many bytes are there. None if `size` is 0.
+struct Reach {
+  Word offset = 0;
+  Word size = 0;
+};
+
+inline bool is_in_segment(Wide address, Segment segment) {
+  return address >> 32 == static_cast<Word>(segment);
+}
+inline bool is_shared(Space space, Wide address) {
+  return space == Space::shared ||
+         (space == Space::generic && is_in_segment(address, Segment::shared));
+}
+inline bool is_local(Space space, Wide address) {
+  return space == Space::local ||
+         (space == Space::generic && is_in_segment(address, Segment::local));
+}
+
+inline Reach reach_shared(Warp& warp, Word address, Span& span) {
+  Block& block = *warp.block;
+  span.window = window_index(address);
+  if (span.window >= block.windows.size()) return {};
+  const Extent window = block.windows[span.window];
+  span.data = block.shared.data() + window.offset;
+  span.shadow = warp.checked ? &block.history.shadow : nullptr;
+  span.position = window.offset;
+  span.allocation = nullptr;
+  return {address - window_start(span.window), window.bytes};
+}
+
+inline const Part* part_for(const Grid& grid, const Access& access, const Allocation& allocation) {
+  const Part* part = access.arguments < 0 ? nullptr : grid.parts[access.arguments];
+  return part != nullptr && allocation.holds(part->address) ? part : nullptr;
+}
+
+Reach reach_parameters(const Warp& warp, Wide address, Span& span);
+
+inline Reach reach_global(Warp& warp, const Access& access, Wide address, Span& span) {
+  // Offsets are 32 bits, so in a larger buffer they count from a point not far below the address.
+  constexpr Wide horizon = Wide{1} << 30;
+  const Grid& grid = *warp.grid;
+  Allocation* allocation = grid.memory.find(address);
+  if (allocation == nullptr || allocation->freed) return {};
+  const Part* part = part_for(grid, access, *allocation);
+  Wide start = part != nullptr ? part->address : allocation->address();
+  const Wide end = start + (part != nullptr ? part->bytes : allocation->bytes);
+  if (address < start || address >= end) return {};
+  if (address - start > horizon) start = address - horizon;
+
+  span.data = reinterpret_cast<std::byte*>(start);
+  span.position = start - allocation->address();
+  span.allocation = allocation;
+  span.shadow = nullptr;
+  if (grid.keeps_shadow) {
+    grid.underway.touch(*allocation);
+    span.shadow = &allocation->shadow;
+  }
+  return {static_cast<Word>(address - start),
+          static_cast<Word>(std::min(end - start, 2 * horizon))};
+}
+
+inline Reach reach(Warp& warp, const Access& access, Wide address, Span& span) {
+  if (is_shared(access.space, address)) return reach_shared(warp, static_cast<Word>(address), span);
+  if (is_in_segment(address, Segment::parameter) && !access.manner.write)
+    return reach_parameters(warp, address, span);
+  return reach_global(warp, access, address, span);
+}
+
+/// Fills `span` if all active lanes make a valid access to one buffer. `Shared` says that the space
+/// is known to be shared memory.
+template <bool Shared>
+bool locate(Warp& warp, const Instruction& instruction, const Row& low, const Row& high,
+            unsigned bytes, Span& span) {
+  const Mask lanes = warp.active;
+  const unsigned first = first_lane(lanes);
+  const Word base = low[first];
+  const Wide address = join(base, Shared ? 0 : high[first]) + instruction.offset;
+  const Reach found = Shared ? reach_shared(warp, static_cast<Word>(address), span)
+                             : reach(warp, instruction.step->access, address, span);
+  if (found.size < bytes || address % bytes != 0) return false;
+  const Word limit = found.size - bytes;
+  span.lanes = lanes;
+  span.bytes = bytes;
+
+  Row steps;  // Each lane's distance from the first.
+  Word elsewhere = 0;
+  if (lanes == all_lanes) {
+    Word irregular = 0;
+    for (unsigned lane = 0; lane < warp_size; ++lane) {
+      steps[lane] = low[lane] - base;
+      irregular |= steps[lane] ^ (lane * bytes);
+      if (!Shared) elsewhere |= high[lane] ^ high[0];
+    }
+    if ((irregular | elsewhere) == 0) {
+      span.shape = Shape::dense;
+      span.offsets[0] = found.offset;
+      return Wide{found.offset} + (warp_size - 1) * bytes <= limit;
+    }
+  } else {
+    for (unsigned lane = 0; lane < warp_size; ++lane) {
+      steps[lane] = (low[lane] - base) & spread(lanes, lane);
+      if (!Shared) elsewhere |= (high[lane] ^ high[first]) & spread(lanes, lane);
+    }
+  }
+
+  Word highest = 0;
+  Word bits = 0;
+  for (unsigned lane = 0; lane < warp_size; ++lane) {
+    span.offsets[lane] = found.offset + steps[lane];
+    highest = std::max(highest, span.offsets[lane]);
+    bits |= steps[lane];
+  }
+  span.shape = bits == 0 ? Shape::uniform : Shape::scattered;
+  return elsewhere == 0 && highest <= limit && bits % bytes == 0;
+}
+
+inline Wide address_of(const Instruction& instruction, const Row& low, const Row& high,
+                       unsigned lane) {
+  return join(low[lane], high[lane]) + instruction.offset;
+}
+
+/// The same for one lane, but a bad address halts the launch.
+Span locate_lane(Warp& warp, const Instruction& instruction, unsigned lane, Wide address,
+                 unsigned bytes, const Access& access);
+
+[[noreturn]] void halt_misaligned(Warp& warp, const Instruction& instruction, unsigned lane,
+                                  Wide offset, unsigned bytes, bool write,
+                                  const std::string& buffer);
+
+}  // namespace twinstep::emulator

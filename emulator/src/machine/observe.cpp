@@ -1,0 +1,130 @@
+// What loads and stores tell the checks, besides races.
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "checks/races.hpp"
+#include "checks/ranges.hpp"
+#include "machine/faults.hpp"
+#include "machine/transfer.hpp"
+
+namespace twinstep::emulator {
+namespace {
+
+Origin origin_of_load(Warp& warp, const Instruction& instruction, const Span& span,
+                      std::size_t position) {
+  const Allocation* allocation = span.allocation;
+  if (allocation == nullptr) {
+    const SharedVariable& variable = warp.grid->program.shared[span.window];
+    return origin_at(warp, instruction, &variable,
+                     [&] { return OriginFacts{.what = "uninitialised read of " + variable.name}; });
+  }
+  const Wide address = allocation->address() + position;
+  const Part* part = allocation->part_at(address);
+  return origin_at(
+      warp, instruction, part != nullptr ? static_cast<const void*>(part) : allocation, [&] {
+        return OriginFacts{.what = "uninitialised read of " + name_at(*allocation, address)};
+      });
+}
+
+}  // namespace
+
+bool find_undefined(Warp& warp, const Instruction& instruction, const Span& span, Taints& taints) {
+  bool any = false;
+  Origin of_load = Origin::defined;
+  for (const unsigned lane : Lanes{span.lanes}) {
+    const std::size_t position = span.position + span.offset(lane);
+    const Page& page = span.shadow->page(position >> page_shift);
+    if (page.is_defined(position % page_bytes, span.bytes)) continue;
+    if (!std::exchange(any, true)) std::fill_n(taints.begin(), rows_for(span.bytes), Taint{});
+    for (unsigned byte = 0; byte < span.bytes; ++byte) {
+      Origin origin = page.origin(position % page_bytes + byte);
+      if (origin == Origin::defined) continue;
+      if (origin == never_written) {
+        if (of_load == Origin::defined) of_load = origin_of_load(warp, instruction, span, position);
+        origin = of_load;
+      }
+      taints[byte / 4].bits[lane] |= Word{0xFF} << (byte % 4 * 8);
+      taints[byte / 4].origins[lane] = static_cast<Word>(origin);
+    }
+  }
+  return any;
+}
+
+bool observe_read(Warp& warp, const Instruction& instruction, const Span& span, Taints& taints) {
+  return warp.checked && !check_read(warp, instruction, span) &&
+         find_undefined(warp, instruction, span, taints);
+}
+
+void begin_write(Warp& warp, const Instruction& instruction, const Span& span) {
+  if (warp.frame != 0) return;
+  warp.latest_store_lanes =
+      span.lanes | (warp.latest_store == &instruction ? warp.latest_store_lanes : 0);
+  warp.latest_store = warp.checked ? &instruction : nullptr;
+}
+
+void set_origin(const Span& span, unsigned lane, Origin origin) {
+  const std::size_t position = span.position + span.offset(lane);
+  span.shadow->page(position >> page_shift).set_origin(position % page_bytes, span.bytes, origin);
+}
+
+void store_undefined(Warp& warp, const Instruction& instruction, const Span& span,
+                     std::span<const Taint> taints) {
+  // The host reads and writes such memory unseen, so a value is judged as it gets there.
+  const bool is_result = span.allocation != nullptr && span.allocation->host_visible &&
+                         state().options.copies_are_results;
+  for (const unsigned lane : Lanes{span.lanes}) {
+    const std::size_t position = span.position + span.offset(lane);
+    Page& page = span.shadow->page(position >> page_shift);
+    for (unsigned byte = 0; byte < span.bytes; ++byte) {
+      const Taint& taint = taints[byte / 4];
+      const Word left = taint.bits[lane] >> (byte % 4 * 8);
+      if ((left & 0xFF) == 0) continue;
+      const Origin origin{taint.origins[lane]};
+      const unsigned count = left == all_bits ? std::min(span.bytes, 4U) : 1;
+      if (is_result) {
+        report_once(warp, instruction, Fault::uninitialized, taint.origins[lane], [&] {
+          return state().origins.report(
+              origin, "the host",
+              fmt::format("In {}, it is stored to {}, which the host can read.",
+                          thread_name(warp, lane), span.allocation->description()));
+        });
+      } else {
+        page.set_origin(position % page_bytes + byte, count, origin);
+      }
+      byte += count - 1;
+    }
+  }
+}
+
+Channel flag_channel(Space space, Wide address) {
+  const bool shared = is_shared(space, address);
+  return {(shared ? static_cast<Word>(address) : address) & ~Wide{3}, shared};
+}
+
+void acquire_flag(Warp& warp, const Instruction& instruction, Wide address, Mask lanes) {
+  const Access& access = instruction.step->access;
+  const Channel channel = flag_channel(access.space, address);
+  Worker& worker = *warp.block->worker;
+  if (access.polls && !channel.in_block) {
+    const Allocation* allocation = warp.grid->memory.find(address);
+    worker.polled_host_memory |=
+        allocation != nullptr && allocation->host_visible && allocation->kind >= MemoryKind::pinned;
+  }
+  // If this block ran on, and published again, those that poll next would learn too much.
+  if (warp.checked && acquire(warp, lanes, channel) && access.polls && !channel.in_block &&
+      worker.resident > 1) {
+    warp.block->should_yield = true;
+  }
+}
+
+void release_flag(Warp& warp, const Instruction& instruction, Wide address, Mask lanes) {
+  if (!warp.checked) return;
+  const Access& access = instruction.step->access;
+  const Channel channel = flag_channel(access.space, address);
+  // A multiprocessor keeps shared accesses in order, and locks that rely on that do work.
+  publish(warp, lanes, channel,
+          !(channel.in_block && access.exchanges && warp.grid->program.polls));
+}
+
+}  // namespace twinstep::emulator

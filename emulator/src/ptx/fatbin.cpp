@@ -1,0 +1,106 @@
+#include "ptx/fatbin.hpp"
+
+#include <lz4.h>
+#include <zstd.h>
+
+#include <cstdint>
+#include <cstring>
+#include <optional>
+
+#include "ptx/error.hpp"
+
+namespace twinstep::emulator::ptx {
+namespace {
+
+using Bytes = std::span<const std::byte>;
+
+constexpr std::uint32_t wrapper_magic = 0x466243B1;
+constexpr std::uint32_t fatbin_magic = 0xBA55ED50;
+constexpr std::size_t fatbin_header_bytes = 16;
+constexpr std::size_t entry_header_bytes = 64;
+constexpr std::uint16_t ptx_kind = 1;
+constexpr std::uint64_t zstd_flag = 0x8000;
+constexpr std::uint64_t lz4_flag = 0x2000;
+/// A damaged size must not exhaust memory. Real PTX compresses by well under a hundred times.
+constexpr std::uint64_t max_compression_ratio = 4096;
+constexpr std::uint64_t max_text_bytes = std::uint64_t{1} << 30;
+
+[[noreturn]] void damaged(const std::string& how) { throw Error("the fatbin is damaged: " + how); }
+
+Bytes slice(Bytes bytes, std::uint64_t offset, std::uint64_t size) {
+  if (offset > bytes.size() || size > bytes.size() - offset) damaged("it is cut short");
+  return bytes.subspan(offset, size);
+}
+
+template <class Value>
+Value field(Bytes bytes, std::size_t offset) {
+  Value value;
+  std::memcpy(&value, slice(bytes, offset, sizeof value).data(), sizeof value);
+  return value;
+}
+
+struct Entry {
+  Bytes header;
+  Bytes payload;
+  std::int64_t architecture;
+};
+
+std::string unpack(const Entry& entry) {
+  const auto flags = field<std::uint64_t>(entry.header, 40);
+  if ((flags & (zstd_flag | lz4_flag)) == 0) {
+    return {reinterpret_cast<const char*>(entry.payload.data()), entry.payload.size()};
+  }
+  const Bytes packed = slice(entry.payload, 0, field<std::uint32_t>(entry.header, 16));
+  const auto size = field<std::uint64_t>(entry.header, 56);
+  if (size > max_text_bytes || packed.size() > max_text_bytes ||
+      size > packed.size() * max_compression_ratio) {
+    damaged("its PTX claims an impossible size");
+  }
+  std::string text(size, '\0');
+  const std::size_t unpacked =
+      (flags & zstd_flag) != 0
+          ? ZSTD_decompress(text.data(), size, packed.data(), packed.size())
+          : LZ4_decompress_safe(reinterpret_cast<const char*>(packed.data()), text.data(),
+                                static_cast<int>(packed.size()), static_cast<int>(size));
+  if (unpacked > size) damaged("its PTX does not decompress");
+  return text;
+}
+
+bool suits_better(std::int64_t candidate, std::int64_t chosen, int architecture) {
+  return chosen > architecture ? candidate < chosen
+                               : candidate > chosen && candidate <= architecture;
+}
+
+}  // namespace
+
+Bytes find_fatbin(const void* image) {
+  Bytes header(static_cast<const std::byte*>(image), fatbin_header_bytes);
+  if (field<std::uint32_t>(header, 0) == wrapper_magic) {
+    header = {field<const std::byte*>(header, 8), fatbin_header_bytes};
+  }
+  if (field<std::uint32_t>(header, 0) != fatbin_magic) damaged("it lacks the magic number");
+  return {header.data(), field<std::uint16_t>(header, 6) + field<std::uint64_t>(header, 8)};
+}
+
+std::string extract_ptx(Bytes fatbin, int architecture) {
+  if (field<std::uint32_t>(fatbin, 0) != fatbin_magic) damaged("it lacks the magic number");
+  Bytes rest = slice(fatbin, field<std::uint16_t>(fatbin, 6), field<std::uint64_t>(fatbin, 8));
+  std::optional<Entry> chosen;
+  while (!rest.empty()) {
+    const Bytes header = slice(rest, 0, field<std::uint32_t>(rest, 4));
+    if (header.size() < entry_header_bytes) damaged("an entry's header is too short");
+    const Entry entry{header, slice(rest, header.size(), field<std::uint64_t>(header, 8)),
+                      field<std::uint32_t>(header, 28)};
+    if (field<std::uint16_t>(header, 0) == ptx_kind &&
+        (!chosen || suits_better(entry.architecture, chosen->architecture, architecture))) {
+      chosen = entry;
+    }
+    rest = rest.subspan(header.size() + entry.payload.size());
+  }
+  if (!chosen) return {};
+  std::string text = unpack(*chosen);
+  text.resize(std::strlen(text.c_str()));
+  return text;
+}
+
+}  // namespace twinstep::emulator::ptx

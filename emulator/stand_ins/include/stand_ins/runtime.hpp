@@ -14,7 +14,7 @@ namespace twinstep::stand_ins {
 void attach();
 
 /// Files an `unsupported` report at the caller's line. `what` is a function or one of its features.
-void report_unsupported(const std::string& what, const std::string& advice = "");
+void report_unsupported(const std::string& what);
 
 /// Runs `work` as a library's kernel on `stream`, or adds it to the graph being captured there.
 cudaError_t submit_library_work(cudaStream_t stream, std::function<void(emulator::Stream)> work);

@@ -28,7 +28,8 @@ std::string scoped(std::string_view name) {
 std::size_t detail::Recording::draw(const OpCall& call, Choice domain) {
   check_name(call, domain.name);
   if (!(domain.low <= domain.high)) call.fail(text("'{}' has no possible value", domain.name));
-  if (domain.name == "dtype" || domain.name == "steps" || domain.name == "first_step") {
+  constexpr std::string_view reserved[] = {"dtype", "steps", "first_step", "gradients", "evaluate"};
+  if (std::find(std::begin(reserved), std::end(reserved), domain.name) != std::end(reserved)) {
     call.fail(text("twinstep draws '{}' itself; choose another name", domain.name));
   }
   if (const Choice* earlier = find_choice(model.choices, domain.name)) {

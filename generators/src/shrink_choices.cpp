@@ -108,8 +108,22 @@ class ChoiceShrinker {
       if (!choices) continue;
       if (adopt(*choices)) return true;
       const bool lucky = tried++ < sizes_with_fresh_draws || size + 1 == choice.integer();
+      if (lucky && adopt_exaggerated(*choices)) return true;
       for (int draw = 0; lucky && draw < fresh_draws; ++draw) {
         if (adopt(redrawn(*choices, draw))) return true;
+      }
+    }
+    return false;
+  }
+
+  /// A scale or an offset that the failure needs may have to go further at a smaller size.
+  bool adopt_exaggerated(const Choices& choices) {
+    for (std::size_t index = 0; index < choices.size(); ++index) {
+      if (choices[index].kind != ChoiceKind::real || !is_free(choices[index])) continue;
+      for (const double factor : {10.0, 0.1}) {
+        Choices further = choices;
+        further[index].value *= factor;
+        if (adopt(further)) return true;
       }
     }
     return false;

@@ -25,6 +25,21 @@ Value unary(Primitive primitive, const Value& operand) {
 
 Value elementwise(const Node& node, const Value* operands) {
   Value result = allocate(node.shape);
+  // Most operands are scalars, or dense in the result's shape. Then there is just one row.
+  const std::int64_t count = result.count();
+  Block whole[3] = {};
+  std::size_t simple = 0;
+  for (; simple < node.inputs.size(); ++simple) {
+    const Value& operand = operands[simple];
+    const std::int64_t own = operand.count();
+    if (own != 1 && (own != count || !operand.is_dense())) break;
+    whole[simple] = {operand.data, 0, own == 1 ? 0 : 1};
+  }
+  if (simple == node.inputs.size()) {
+    loops().elementwise(node.op->primitive, whole, result.data, 1, count);
+    return result;
+  }
+
   const auto view_of = [&](std::size_t index) {
     const Value& operand = operands[std::min(index, node.inputs.size() - 1)];
     int last = operand.rank - 1;

@@ -27,15 +27,16 @@ struct Program {
 template <class Arithmetic>
 std::vector<Value> run(const Program& program, Arithmetic&& arithmetic) {
   std::vector<Value> values(program.size());
+  Value operands[3];
   for (const NodeId id : program.order) {
     const Node& node = program[id];
-    Value operands[3];
     if (node.op->primitive == Primitive::input) operands[0] = program.leaves.at(id);
     for (std::size_t i = 0; i < node.inputs.size(); ++i) operands[i] = values[node.inputs[i]];
     for (const NodeId input : node.inputs) {
       if (program.last_reader[input] == id) values[input].buffer = {};
     }
     values[id] = arithmetic(id, operands);
+    for (Value& operand : operands) operand.buffer = {};
   }
   std::vector<Value> outputs;
   outputs.reserve(program.stage.outputs.size());

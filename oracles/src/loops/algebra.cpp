@@ -26,22 +26,28 @@ void exponential(const double* in, double scale, double* out, std::int64_t count
 /// Eigen 3.4 has no vector erf in fp64. This is the Taylor series about the nearest tabled point,
 /// whose coefficients are Hermite polynomials. At |h| <= 1/256 the first term left out is 1e-19.
 void error_function(const double* __restrict in, double* __restrict out, std::int64_t count) {
+  // The look-up has a loop of its own, since it keeps the series from being vectorised.
+  constexpr std::int64_t chunk = 128;
   const ErfTable& table = erf_table();
-  for (std::int64_t i = 0; i < count; ++i) {
-    const double magnitude = __builtin_fabs(in[i]);
-    const double x = magnitude < erf_reach ? magnitude : erf_reach;
-    const int point =
-        static_cast<int>(x * erf_steps + 0.5);  // NOLINT(bugprone-incorrect-roundings)
-    const double a = point * (1.0 / erf_steps);
-    const double b = a * a;
-    const double h = x - a;
-    double series = a * ((4 * b - 20) * b + 15) * (-1.0 / 90);
-    series = series * h + ((4 * b - 12) * b + 3) * (1.0 / 30);
-    series = series * h - a * (2 * b - 3) * (1.0 / 6);
-    series = series * h + (2 * b - 1) * (1.0 / 3);
-    series = (series * h - a) * h + 1;
-    const double value = table.value[point] + table.slope[point] * h * series;
-    out[i] = magnitude != magnitude ? magnitude : __builtin_copysign(value, in[i]);
+  for (; count > 0; count -= chunk, in += chunk, out += chunk) {
+    const std::int64_t size = count < chunk ? count : chunk;
+    int points[chunk];
+    for (std::int64_t i = 0; i < size; ++i) {
+      const double x = __builtin_fabs(in[i]) < erf_reach ? __builtin_fabs(in[i]) : erf_reach;
+      points[i] = static_cast<int>(x * (2 * erf_steps) + 1) / 2;
+      const double a = points[i] * (1.0 / erf_steps);
+      const double b = a * a;
+      const double h = x - a;
+      double series = a * ((4 * b - 20) * b + 15) * (-1.0 / 90);
+      series = series * h + ((4 * b - 12) * b + 3) * (1.0 / 30);
+      series = series * h - a * (2 * b - 3) * (1.0 / 6);
+      series = series * h + (2 * b - 1) * (1.0 / 3);
+      out[i] = ((series * h - a) * h + 1) * h;
+    }
+    for (std::int64_t i = 0; i < size; ++i)
+      out[i] = table.value[points[i]] + table.slope[points[i]] * out[i];
+    for (std::int64_t i = 0; i < size; ++i)
+      out[i] = in[i] != in[i] ? in[i] : __builtin_copysign(out[i], in[i]);
   }
 }
 

@@ -1,0 +1,130 @@
+#include "campaign/catalog.hpp"
+
+#include <core/errors.hpp>
+#include <core/text.hpp>
+
+#include "process/installation.hpp"
+#include "process/linkage.hpp"
+
+#include <algorithm>
+
+namespace twinstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+template <class Entries>
+auto find_named(Entries& entries, const std::string& name) {
+  return std::find_if(entries.begin(), entries.end(),
+                      [&](const auto& entry) { return entry.name == name; });
+}
+
+template <class Entries>
+std::vector<std::string> names_of(const Entries& entries) {
+  std::vector<std::string> names;
+  for (const auto& entry : entries) names.push_back(entry.name);
+  return names;
+}
+
+template <class Entries, class Entry>
+void refuse_duplicate(const Entries& entries, const Entry& entry, std::string_view what) {
+  const auto earlier = find_named(entries, entry.name);
+  if (earlier == entries.end()) return;
+  throw UsageError(text("the {} '{}' is defined twice, at {} in {} and at {} in {}; rename one",
+                        what, entry.name, file_name(earlier->location), earlier->module,
+                        file_name(entry.location), entry.module));
+}
+
+void check_file(const std::string& module) {
+  if (!fs::exists(module))
+    throw UsageError(text("the module {} does not exist; check the path, or build it", module));
+  if (!inspect_linkage(module).is_elf) {
+    throw UsageError(text(
+        "{} is not a shared library, or is cut short; build one with `nvcc -shared -cudart shared`",
+        module));
+  }
+}
+
+}  // namespace
+
+Catalog::Catalog(const std::vector<std::string>& modules) : has_modules_(!modules.empty()) {
+  const std::string bundled = installed_file("bundled.so");
+  std::vector<fs::path> loaded;
+  for (const std::string& module : modules) {
+    check_file(module);
+    const fs::path file = fs::canonical(module);
+    if (std::count(loaded.begin(), loaded.end(), file) > 0) continue;
+    loaded.push_back(file);
+    add(module, false);
+  }
+  own_targets_ = targets_.size();
+  add(bundled, true);
+}
+
+void Catalog::add(const std::string& module, bool bundled) {
+  const auto catalog = Worker({}).ask_trusted<abi::Catalog>(protocol::Load{module, {}, false},
+                                                            text("loading {}", module));
+  for (const abi::ReferenceEntry& entry : catalog.references) {
+    const LocatedReference reference{entry, module};
+    if (!bundled) refuse_duplicate(references_, reference, "reference");
+    references_.push_back(reference);
+  }
+  for (const abi::TargetEntry& entry : catalog.targets) {
+    const LocatedTarget target{entry, module, {}};
+    if (!bundled) refuse_duplicate(targets_, target, "target");
+    if (find_named(targets_, entry.name) == targets_.end()) targets_.push_back(target);
+  }
+}
+
+std::optional<std::string> Catalog::reference_module(const LocatedTarget& target) const {
+  std::optional<std::string> module;
+  for (const LocatedReference& reference : references_) {
+    if (reference.name == target.reference && (!module || reference.module == target.module))
+      module = reference.module;
+  }
+  return module;
+}
+
+LocatedTarget Catalog::find(const std::string& name, std::string_view remedy) const {
+  const auto target = find_named(targets_, name);
+  if (target != targets_.end()) return *target;
+  throw UsageError(text("there is no target '{}'; {}", name,
+                        remedy.empty() ? suggest(name, names_of(targets_)) : std::string(remedy)));
+}
+
+std::vector<LocatedTarget> Catalog::select(const std::vector<std::string>& patterns,
+                                           const std::string& reference) const {
+  std::vector<LocatedTarget> selected;
+  if (patterns.empty()) {
+    if (has_modules_ && own_targets_ == 0)
+      throw UsageError(
+          "the modules define no target; add a TWINSTEP_TARGET, or name a bundled one");
+    selected = targets_;
+    if (has_modules_) selected.resize(own_targets_);
+  }
+  for (const std::string& pattern : patterns) {
+    bool matched = false;
+    for (const LocatedTarget& target : targets_) {
+      if (!matches(pattern, target.name)) continue;
+      matched = true;
+      if (find_named(selected, target.name) == selected.end()) selected.push_back(target);
+    }
+    if (matched) continue;
+    throw UsageError(text("there is no target '{}'; {}{}", pattern,
+                          has_modules_ ? "" : "load your own with --module, or ",
+                          suggest(pattern, names_of(targets_))));
+  }
+  for (LocatedTarget& target : selected) {
+    if (!reference.empty()) target.reference = reference;
+    const std::optional<std::string> module = reference_module(target);
+    if (!module) {
+      throw UsageError(text("target {} needs the reference '{}', which no module defines; {}",
+                            target.name, target.reference,
+                            suggest(target.reference, names_of(references_))));
+    }
+    target.reference_module = *module;
+  }
+  return selected;
+}
+
+}  // namespace twinstep

@@ -1,0 +1,52 @@
+#include "campaign/findings.hpp"
+
+#include <core/text.hpp>
+#include <corpus/reproducer.hpp>
+#include <reports/terminal.hpp>
+
+#include "judge/known.hpp"
+
+#include <cstdio>
+
+namespace twinstep {
+
+RunSummary start_summary(const Campaign& campaign) {
+  RunSummary summary;
+  summary.seed = campaign.seed;
+  summary.device = spell(campaign.device.kind);
+  summary.device_name = campaign.device.name;
+  summary.known = campaign.runner.known;
+  return summary;
+}
+
+void count_known(RunSummary& summary, const std::vector<Failure>& excused,
+                 const std::string& target) {
+  for (const Failure& failure : excused) {
+    if (const auto entry = find_known(summary.known, failure, target))
+      ++summary.known[*entry].count;
+  }
+}
+
+std::string replay_command(const Campaign& campaign, const std::string& reproducer) {
+  return text("{} replay {}{}", shell_quote(campaign.program), shell_quote(reproducer),
+              campaign.replay_flags);
+}
+
+Finding store_finding(const Campaign& campaign, const std::string& target, Minimized result) {
+  Finding finding{target, result.failure, result.subject.choices, {}, 1, result.recurs, {}, {}};
+  finding.reproducer = store_reproducer(
+      campaign.corpus,
+      {target, campaign.seed, TWINSTEP_VERSION, campaign.device.cuda_version,
+       std::string(spell(campaign.device.kind)), campaign.device.name,
+       campaign.runner.device.gpu_model, campaign.modules, std::move(result.subject),
+       std::move(result.failure), std::move(result.evidence)});
+  finding.replay_command = replay_command(campaign, finding.reproducer);
+  return finding;
+}
+
+void print(std::string_view lines) {
+  std::fwrite(lines.data(), 1, lines.size(), stdout);
+  std::fflush(stdout);
+}
+
+}  // namespace twinstep

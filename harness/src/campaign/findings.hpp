@@ -1,0 +1,21 @@
+// What running and replaying share: the summary, and findings with their reproducers.
+#pragma once
+
+#include "campaign/settings.hpp"
+#include "judge/minimize.hpp"
+
+namespace twinstep {
+
+/// A summary with the campaign's seed, device and known findings, and nothing run yet.
+RunSummary start_summary(const Campaign& campaign);
+void count_known(RunSummary& summary, const std::vector<Failure>& excused,
+                 const std::string& target);
+
+/// Stores a reproducer, and returns the finding that names it.
+Finding store_finding(const Campaign& campaign, const std::string& target, Minimized result);
+std::string replay_command(const Campaign& campaign, const std::string& reproducer);
+
+/// Writes to standard output at once, since a run's output is read while it lasts.
+void print(std::string_view lines);
+
+}  // namespace twinstep

@@ -1,0 +1,107 @@
+#include "campaign/judge.hpp"
+
+#include <core/hash.hpp>
+
+#include "judge/reference_worker.hpp"
+#include "process/interrupt.hpp"
+
+#include <csignal>
+
+namespace twinstep {
+namespace {
+
+/// Nothing means that the judge may stop.
+using Order = std::optional<CaseTask>;
+using Answer = std::variant<protocol::Problem, CaseResult, Minimized>;
+
+/// A judge's workers for one target.
+class Bench {
+ public:
+  Bench(const Campaign& campaign, const LocatedTarget& target)
+      : campaign_(campaign),
+        generator_({start_reference(target, campaign.runner.worker.timeout), target.contract,
+                    campaign.device.facts, campaign.pins}),
+        runner_(target, campaign.runner),
+        // Targets of one reference and contract get the same cases.
+        seed_(derive(campaign.seed, target.reference)) {}
+
+  Answer perform(const CaseTask& task) {
+    std::optional<Case> subject = generator_.draw(derive(seed_, task.index));
+    if (!subject)
+      return CaseResult{
+          {Verdict::skipped, "no sizes meet the constraints and --set", {}, {}, {}, 0}, {}};
+    if (task.failure) {
+      return minimize(runner_, &generator_,
+                      {std::move(*subject), *task.failure, task.evidence, true},
+                      campaign_.runner.worker.timeout);
+    }
+    CaseResult result{runner_.run(*subject, suspects_), {}};
+    if (const std::optional<Failure>& failure = result.judgement.failure) {
+      if (suspects_.empty()) suspects_ = failure->wrong_tensors;
+      result.choices = std::move(subject->choices);
+    }
+    return result;
+  }
+
+ private:
+  const Campaign& campaign_;
+  CaseGenerator generator_;
+  CaseRunner runner_;
+  std::uint64_t seed_;
+  std::vector<std::string> suspects_;
+};
+
+void serve(const Campaign& campaign, Channel& channel) {
+  std::optional<Bench> bench;
+  std::uint32_t target = 0;
+  while (const Order task = channel.receive<Order>().value_or(std::nullopt)) {
+    Answer answer;
+    try {
+      if (!bench || task->target != target) {
+        target = task->target;
+        bench.emplace(campaign, campaign.targets.at(target));
+      }
+      answer = bench->perform(*task);
+    } catch (const std::exception& error) {
+      answer = protocol::Problem::from(error);
+    }
+    channel.send(answer);
+  }
+}
+
+}  // namespace
+
+Judge::Judge(const Campaign& campaign) {
+  auto ends = Channel::make_pair();
+  child_.emplace([&] {
+    ends.first.hang_up();
+    serve(campaign, ends.second);
+  });
+  channel_.emplace(std::move(ends.first));
+}
+
+Judge::~Judge() {
+  // An idle judge lets its targets tear down. A busy one is killed, and its workers die with it.
+  if (!busy_ && channel_->send(Order{})) child_->wait();
+}
+
+void Judge::start(const CaseTask& task) {
+  busy_ = true;
+  channel_->send(Order(task));
+}
+
+void Judge::pass_on_interrupt() const { child_->send(SIGINT); }
+
+template <class Result>
+std::optional<Result> Judge::take() {
+  std::optional<Answer> answer = channel_->receive<Answer>();
+  if (!answer) return {};
+  busy_ = false;
+  if (const auto* problem = std::get_if<protocol::Problem>(&*answer)) problem->raise();
+  return std::get<Result>(std::move(*answer));
+}
+
+std::optional<CaseResult> Judge::take_result() { return take<CaseResult>(); }
+std::optional<Minimized> Judge::take_minimized() { return take<Minimized>(); }
+
+}  // namespace twinstep

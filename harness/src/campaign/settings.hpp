@@ -1,0 +1,29 @@
+#pragma once
+
+#include <generators/cases.hpp>
+
+#include "judge/runner.hpp"
+
+#include <filesystem>
+
+namespace twinstep {
+
+/// All that a run of cases depends on. Judges get it by being forked.
+struct Campaign {
+  std::vector<LocatedTarget> targets;
+  std::vector<std::string> modules;
+  RunnerOptions runner;
+  protocol::DeviceInfo device;
+  Pins pins;
+  std::uint64_t seed = 0;
+  std::int64_t cases = 0;         ///< For each target.
+  std::optional<double> seconds;  ///< For all targets together.
+  unsigned jobs = 1;
+  bool fail_fast = false;
+  std::filesystem::path corpus;
+  /// The start of the command that replays a reproducer in the same way.
+  std::string program;
+  std::string replay_flags;
+};
+
+}  // namespace twinstep

@@ -1,0 +1,194 @@
+#include "campaign/supervisor.hpp"
+
+#include <core/text.hpp>
+#include <reports/terminal.hpp>
+
+#include "campaign/findings.hpp"
+#include "campaign/judge.hpp"
+#include "process/interrupt.hpp"
+#include "process/stopwatch.hpp"
+
+#include <poll.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace twinstep {
+namespace {
+
+/// A target that has hung for this long in all, and this often, gets no more cases.
+constexpr double most_hung_seconds = 60;
+constexpr int least_hangs = 2;
+
+/// How far judges may run ahead of a slow case. Their results wait in memory.
+constexpr std::int64_t most_ahead = 1024;
+
+constexpr int tick_milliseconds = 100;
+
+class Supervisor {
+ public:
+  explicit Supervisor(const Campaign& campaign)
+      : campaign_(campaign),
+        summary_(start_summary(campaign)),
+        seats_(std::min<std::int64_t>(campaign.jobs, campaign.cases)) {}
+
+  RunSummary run() {
+    const auto count = static_cast<std::uint32_t>(campaign_.targets.size());
+    for (std::uint32_t target = 0; target < count && !must_stop(); ++target) {
+      const double share =
+          (campaign_.seconds.value_or(HUGE_VAL) - watch_.seconds()) / (count - target);
+      run_target(target, share);
+    }
+    seats_.clear();
+    summary_.interrupted = interrupted();
+    summary_.seconds = watch_.seconds();
+    return std::move(summary_);
+  }
+
+ private:
+  struct Seat {
+    std::optional<Judge> judge;
+    std::optional<std::int64_t> case_index;
+  };
+  /// A failure as it was first seen, and the finding that it belongs to.
+  struct Sighting {
+    Failure failure;
+    std::size_t finding;
+  };
+
+  bool must_stop() const {
+    return interrupted() || (campaign_.fail_fast && !summary_.findings.empty());
+  }
+  TargetSummary& counts() { return summary_.targets.back(); }
+
+  void run_target(std::uint32_t target, double seconds) {
+    const Stopwatch watch;
+    target_ = target;
+    summary_.targets.emplace_back().name = campaign_.targets[target].name;
+    sightings_.clear();
+    waiting_.clear();
+    hangs_ = 0;
+    std::int64_t next = 0;
+    while (!must_stop() && counts().stopped.empty()) {
+      for (Seat& seat : seats_) {
+        const bool wanted = next < campaign_.cases && next < counts().cases + most_ahead &&
+                            (next == 0 || watch.seconds() < seconds);
+        if (!wanted || seat.case_index) continue;
+        if (!seat.judge) seat.judge.emplace(campaign_);
+        seat.judge->start({target, *(seat.case_index = next++), {}, {}});
+      }
+      if (next == counts().cases) break;
+      gather();
+      while (waiting_.contains(counts().cases) && !must_stop() && counts().stopped.empty()) {
+        commit(std::move(waiting_.extract(counts().cases).mapped()));
+      }
+      if (progress_.is_due()) show_progress(watch.seconds());
+    }
+    for (Seat& seat : seats_) {
+      if (std::exchange(seat.case_index, std::nullopt)) seat.judge.reset();
+    }
+    counts().seconds = watch.seconds();
+    progress_.clear();
+    print(describe(counts()));
+  }
+
+  /// Waits a moment, and takes the results that are ready.
+  void gather() {
+    std::vector<pollfd> watched;
+    for (const Seat& seat : seats_)
+      watched.push_back({seat.case_index ? seat.judge->descriptor() : -1, POLLIN, 0});
+    poll(watched.data(), watched.size(), tick_milliseconds);
+    for (std::size_t i = 0; i < seats_.size() && !interrupted(); ++i) {
+      if (watched[i].revents == 0) continue;
+      Seat& seat = seats_[i];
+      std::optional<CaseResult> result = seat.judge->take_result();
+      if (!result) {
+        result = CaseResult{{Verdict::error,
+                             "the judge died; the case may need more memory than there is",
+                             {},
+                             {},
+                             {},
+                             0},
+                            {}};
+        seat.judge.reset();
+      }
+      waiting_.emplace(*std::exchange(seat.case_index, std::nullopt), std::move(*result));
+    }
+  }
+
+  void commit(CaseResult result) {
+    const std::int64_t index = counts().cases;
+    count_case(counts(), result.judgement);
+    count_known(summary_, result.judgement.known, counts().name);
+    if (!result.judgement.failure) return;
+    const Failure& failure = *result.judgement.failure;
+    if (failure.kind == FindingKind::hang && ++hangs_ >= least_hangs &&
+        hangs_ * campaign_.runner.worker.timeout >= most_hung_seconds &&
+        counts().cases < campaign_.cases) {
+      counts().stopped = text("it hung {} times", hangs_);
+    }
+    if (fold(failure)) return;
+
+    Minimized smallest = shrink({target_, index, failure, std::move(result.judgement.evidence)});
+    // Two failures that looked different may shrink to one.
+    const std::optional<std::size_t> earlier = fold(smallest.failure);
+    sightings_.push_back({failure, earlier.value_or(summary_.findings.size())});
+    if (earlier) return;
+    sightings_.push_back({smallest.failure, summary_.findings.size()});
+    summary_.findings.push_back(store_finding(campaign_, counts().name, std::move(smallest)));
+    summary_.findings.back().original = std::move(result.choices);
+    progress_.clear();
+    print(describe(summary_.findings.back()) + "\n");
+  }
+
+  /// Counts a failure towards the finding that it repeats, if there is one.
+  std::optional<std::size_t> fold(const Failure& failure) {
+    for (const Sighting& sighting : sightings_) {
+      if (!same_finding(sighting.failure, failure)) continue;
+      ++summary_.findings[sighting.finding].count;
+      return sighting.finding;
+    }
+    return {};
+  }
+
+  Minimized shrink(const CaseTask& task) {
+    progress_.show(text("{}: shrinking: {}", counts().name, task.failure.value().title));
+    Judge judge(campaign_);
+    judge.start(task);
+    pollfd watched{judge.descriptor(), POLLIN, 0};
+    for (bool passed_on = false; poll(&watched, 1, tick_milliseconds) <= 0;) {
+      if (interrupted() && !std::exchange(passed_on, true)) judge.pass_on_interrupt();
+    }
+    std::optional<Minimized> result = judge.take_minimized();
+    if (!result && interrupted()) throw Interrupted{};
+    if (!result)
+      throw std::runtime_error(
+          text("the judge died while it shrank a failure of {}", counts().name));
+    return std::move(*result);
+  }
+
+  void show_progress(double seconds) {
+    const std::string planned = campaign_.cases == INT64_MAX ? "" : text("/{}", campaign_.cases);
+    progress_.show(text("{}: {}{} cases, {} failed, {:.0f}/s on the {}", counts().name,
+                        counts().cases, planned, counts().failed,
+                        static_cast<double>(counts().cases) / seconds, summary_.device));
+  }
+
+  const Campaign& campaign_;
+  RunSummary summary_;
+  Stopwatch watch_;
+  ProgressLine progress_;
+  std::vector<Seat> seats_;
+
+  // Of the target at hand.
+  std::uint32_t target_ = 0;
+  std::map<std::int64_t, CaseResult> waiting_;
+  std::vector<Sighting> sightings_;
+  int hangs_ = 0;
+};
+
+}  // namespace
+
+RunSummary run_campaign(const Campaign& campaign) { return Supervisor(campaign).run(); }
+
+}  // namespace twinstep

@@ -1,0 +1,145 @@
+#include "judge/worker.hpp"
+
+#include <core/errors.hpp>
+#include <core/text.hpp>
+
+#include "judge/symbols.hpp"
+#include "process/installation.hpp"
+#include "process/interrupt.hpp"
+#include "process/stopwatch.hpp"
+#include "worker/board.hpp"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <csignal>
+
+namespace twinstep {
+namespace {
+
+constexpr std::size_t most_printed = 2000;
+/// For a worker to write its backtrace, or to tear down.
+constexpr double grace_seconds = 5;
+
+}  // namespace
+
+Worker::Worker(WorkerOptions options) : options_(std::move(options)) {
+  auto [ours, theirs] = Channel::make_pair();
+  channel_.emplace(std::move(ours));
+  Command command{{installed_file("twinstep-worker")},
+                  {{protocol::channel_variable, text("{} {}", theirs.socket(), theirs.memory())}},
+                  {theirs.socket(), theirs.memory()},
+                  output_.writing.number()};
+  if (!options_.under.empty()) {
+    command.words = {"/bin/sh", "-c", options_.under + " \"$0\"", command.words[0]};
+    command.output.reset();
+    options_.timeout = HUGE_VAL;
+  }
+  child_.emplace(command);
+}
+
+Worker::~Worker() {
+  if (!idle_) return;
+  channel_->hang_up();
+  const Stopwatch watch;
+  while (!child_->poll() && (!options_.under.empty() || watch.seconds() < grace_seconds)) {
+    drain();
+    usleep(500);
+  }
+}
+
+const protocol::Board& Worker::board() const {
+  return *static_cast<const protocol::Board*>(channel_->board());
+}
+
+void Worker::drain() {
+  char chunk[1 << 16];
+  // One chunk at a time, or a target that prints for ever would never time out.
+  const ssize_t size = read(output_.reading.number(), chunk, sizeof chunk);
+  if (size > 0) printed_.append(chunk, size);
+  if (printed_.size() > most_printed)
+    printed_ = "..." + printed_.substr(printed_.size() - most_printed + 3);
+}
+
+std::string Worker::take_printed() {
+  drain();
+  while (printed_.ends_with('\n')) printed_.pop_back();
+  return std::exchange(printed_, {});
+}
+
+std::string Worker::last_launch() const { return describe_last_launch(board()); }
+
+Worker::Event Worker::wait(double seconds) {
+  const Stopwatch watch;
+  for (;;) {
+    pollfd watched[] = {{channel_->socket(), POLLIN, 0}, {output_.reading.number(), POLLIN, 0}};
+    poll(watched, 2, 50);
+    if (watched[1].revents != 0) drain();
+    if (watched[0].revents != 0) return Event::answer;
+    // A process that the target forked may keep the socket open.
+    if (child_->poll()) return Event::death;
+    if (interrupted() && options_.under.empty()) throw Interrupted{};
+    if (watch.seconds() > seconds) return Event::timeout;
+  }
+}
+
+protocol::Reply Worker::exchange(const protocol::Request& request) {
+  idle_ = false;
+  channel_->send(request);
+  // Loading may have to start a GPU, and is no part of any case.
+  constexpr double least_for_loading = 120;
+  const bool loads = std::holds_alternative<protocol::Load>(request) ||
+                     std::holds_alternative<protocol::FindDevice>(request);
+  const Event event =
+      wait(loads ? std::max(options_.timeout, least_for_loading) : options_.timeout);
+  std::optional<protocol::Reply> reply =
+      event == Event::answer ? channel_->receive<protocol::Reply>() : std::nullopt;
+  if (!reply) lose(event);
+  if (const auto* problem = std::get_if<protocol::Problem>(&*reply)) problem->raise();
+  idle_ = true;
+  return std::move(*reply);
+}
+
+void Worker::lose(Event event) {
+  if (event == Event::timeout) child_->send(backtrace_signal);
+  const Stopwatch watch;
+  while (!child_->poll()) {
+    if (options_.under.empty() && watch.seconds() > grace_seconds) child_->send(SIGKILL);
+    drain();
+    usleep(500);
+  }
+  const Ending ending = child_->wait();
+
+  WorkerLost lost;
+  Failure& failure = lost.failure;
+  failure.kind = event == Event::timeout ? FindingKind::hang : FindingKind::crash;
+  if (event == Event::timeout) {
+    failure.title = "did not finish";
+    failure.detail =
+        text("It was stopped after {:g} s. If it is only slow, raise --timeout.", options_.timeout);
+  } else if (!options_.under.empty()) {
+    failure.title = text("ended under `{}` before its call was done", options_.under);
+  } else if (ending.signal != 0) {
+    failure.title = "was killed by " + describe_signal(ending.signal);
+  } else {
+    failure.title = text("called exit({})", ending.code);
+  }
+  explain_death(board(), failure);
+  if (board().observed_size > 0 && board().observed_size <= sizeof board().observed) {
+    lost.observed = wire::decode<protocol::Observations>({board().observed, board().observed_size});
+  }
+  failure.printed = take_printed();
+  failure.last_launch = last_launch();
+  throw std::move(lost);
+}
+
+void Worker::blame(std::string_view subject, const Failure& failure) {
+  const std::string last_line = failure.printed.substr(failure.printed.rfind('\n') + 1);
+  throw UsageError(
+      text("{} {}{}{}; fix it, and run again", subject, failure.title,
+           failure.locations.empty() ? "" : text(" at {}", file_name(failure.locations[0])),
+           last_line.empty() ? "" : text(", after it printed \"{}\"", last_line)));
+}
+
+}  // namespace twinstep

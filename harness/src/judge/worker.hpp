@@ -1,0 +1,71 @@
+// A worker process, as the one who asks sees it.
+#pragma once
+
+#include "process/channel.hpp"
+#include "process/child.hpp"
+#include "worker/protocol.hpp"
+
+namespace twinstep {
+
+/// Thrown when a worker crashed, exited or hung before it answered.
+struct WorkerLost {
+  Failure failure;
+  /// What the emulator had reported by then, which is the likelier cause.
+  protocol::Observations observed;
+};
+
+struct WorkerOptions {
+  double timeout = 60;  ///< Seconds for one request.
+  /// A shell command to run the worker under. It then has the terminal, and no timeout.
+  std::string under;
+};
+
+class Worker {
+ public:
+  explicit Worker(WorkerOptions options);
+  /// Lets a worker that still lives finish by itself.
+  ~Worker();
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+
+  /// Throws the worker's own exception, WorkerLost or Interrupted.
+  template <class Answer>
+  Answer ask(const protocol::Request& request) {
+    protocol::Reply reply = exchange(request);
+    return std::get<Answer>(std::move(reply));
+  }
+
+  /// As `ask`, where losing the worker is no finding but bad usage. `subject` is what it was
+  /// running.
+  template <class Answer>
+  Answer ask_trusted(const protocol::Request& request, std::string_view subject) {
+    try {
+      return ask<Answer>(request);
+    } catch (const WorkerLost& lost) {
+      blame(subject, lost.failure);
+    }
+  }
+
+  void set_timeout(double seconds) { options_.timeout = seconds; }
+  /// The end of what it has printed since this was last called.
+  std::string take_printed();
+  std::string last_launch() const;
+
+ private:
+  enum class Event { answer, death, timeout };
+  protocol::Reply exchange(const protocol::Request& request);
+  Event wait(double seconds);
+  void drain();
+  [[noreturn]] void lose(Event event);
+  [[noreturn]] static void blame(std::string_view subject, const Failure& failure);
+  const protocol::Board& board() const;
+
+  WorkerOptions options_;
+  std::optional<Channel> channel_;
+  Pipe output_;
+  std::string printed_;
+  std::optional<Child> child_;
+  bool idle_ = true;
+};
+
+}  // namespace twinstep

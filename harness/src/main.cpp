@@ -1,0 +1,200 @@
+// The command line. docs/commands.md describes it.
+#include <core/errors.hpp>
+#include <core/text.hpp>
+
+#include "process/interrupt.hpp"
+#include "verbs/verbs.hpp"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include <charconv>
+#include <cstdio>
+
+namespace twinstep {
+namespace {
+
+class CommandLine {
+ public:
+  CommandLine()
+      : app_("Checks an optimized training step against its autograd reference.", "twinstep") {
+    app_.set_version_flag("--version", "twinstep " TWINSTEP_VERSION);
+    app_.require_subcommand(0, 1);
+    app_.allow_extras();
+
+    begin("list", "Show targets, with their reference, domain and contract", list_verb);
+    operands("TARGET", "Names or patterns");
+    module_flags();
+    device_flags();
+    json_flag();
+
+    begin("run", "Run generated cases; shrink and store each failure", run_verb);
+    operands("TARGET", "Names or patterns; by default the modules' own, or else the bundled ones");
+    module_flags();
+    number("--cases", options_.cases, 0, "Cases for each target (200)");
+    word("--for", options_.duration, "TIME", "Run for this long in all, such as 90s or 8h");
+    list("--dtype", options_.dtypes, "T", "Only fp32, tf32, fp16 or bf16")->delimiter(',');
+    list("--set", options_.settings, "NAME=VALUE", "Pin a choice");
+    seed_flags();
+    corpus_flag();
+    checking_flags();
+
+    begin("replay", "Run reproducers again", replay_verb);
+    operands("PATH", "Reproducers, or folders of them")->required();
+    module_flags();
+    word("--target", options_.target, "OTHER", "Run them on another target of the same reference");
+    verb_->add_flag("--shrink", options_.shrink,
+                    "Shrink each failure further, and store the result");
+    word("--under", options_.under, "COMMAND",
+         "Run the worker under a command such as gdb, with no timeout");
+    corpus_flag();
+    checking_flags();
+
+    begin("show", "Explain a reproducer, without its module", show_verb);
+    operands("FILE", "A reproducer")->required()->expected(1);
+    json_flag();
+
+    begin("exec", "Run any CUDA program on the emulator, with its checks", exec_verb);
+    operands("PROGRAM", "After --: a program built with `nvcc -cudart shared`, and its arguments")
+        ->required();
+    verb_->positionals_at_end();
+    list("--kernels", options_.kernels, "PATTERN", "Other kernels get bounds checks only")
+        ->delimiter(',');
+    number("--max-launches", options_.max_launches, 1, "Stop the program after this many launches");
+    seed_flags();
+    checking_flags();
+
+    begin("doctor", "Check the installation, and compare the emulator with a GPU", doctor_verb);
+    device_flags();
+    corpus_flag();
+  }
+
+  int run(int count, char** words) {
+    options_.program = words[0];
+    try {
+      app_.parse(count, words);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      refuse_extras();
+      throw UsageError(text("{}; see `twinstep {} --help`", error.what(),
+                            chosen() != nullptr ? chosen()->get_name() : "VERB"));
+    }
+    refuse_extras();
+    if (chosen() != nullptr) return verbs_.at(chosen()->get_name())(options_);
+    std::fputs(app_.help().c_str(), stderr);
+    return static_cast<int>(ExitCode::bad_usage);
+  }
+
+ private:
+  const CLI::App* chosen() const {
+    return app_.get_subcommands().empty() ? nullptr : app_.get_subcommands().front();
+  }
+
+  void refuse_extras() const {
+    for (const std::string& extra : app_.remaining(true)) {
+      if (extra == "--") continue;
+      const std::string name = extra.substr(0, extra.find('='));
+      std::vector<std::string> known;
+      if (name.starts_with('-')) {
+        for (const CLI::Option* option : (chosen() != nullptr ? *chosen() : app_).get_options()) {
+          for (const std::string& flag : option->get_lnames()) known.push_back("--" + flag);
+        }
+        throw UsageError(text("{} has no flag {}; {}",
+                              chosen() != nullptr ? chosen()->get_name() : "twinstep", name,
+                              suggest(name, known)));
+      }
+      if (chosen() != nullptr)
+        throw UsageError(text("'{}' is one argument too many; see `twinstep {} --help`", extra,
+                              chosen()->get_name()));
+      for (const auto& verb : verbs_) known.push_back(verb.first);
+      throw UsageError(text("there is no verb '{}'; {}", name, suggest(name, known)));
+    }
+  }
+
+  void begin(const char* name, const char* help, int (*body)(const Options&)) {
+    verb_ = app_.add_subcommand(name, help);
+    verbs_[name] = body;
+  }
+
+  CLI::Option* operands(const char* name, const char* help) {
+    return verb_->add_option(name, options_.operands, help)->type_name("");
+  }
+
+  void word(const char* flag, std::string& value, const char* type, const char* help) {
+    verb_->add_option(flag, value, help)
+        ->type_name(type)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  }
+
+  /// Takes one value each time it is given, so that it does not swallow the operands.
+  CLI::Option* list(const char* flag, std::vector<std::string>& values, const char* type,
+                    const char* help) {
+    return verb_->add_option(flag, values, help)->type_name(type)->allow_extra_args(false);
+  }
+
+  template <class Number>
+  void number(const char* flag, std::optional<Number>& value, std::type_identity_t<Number> least,
+              const char* help) {
+    const auto parse = [=, &value](const std::string& typed) {
+      const auto [end, error] =
+          std::from_chars(typed.data(), typed.data() + typed.size(), value.emplace());
+      if (error != std::errc{} || *end != '\0' || *value < least) {
+        throw UsageError(
+            text("{} cannot be '{}'; give a whole number from {} up", flag, typed, least));
+      }
+    };
+    verb_->add_option_function<std::string>(flag, parse, help)
+        ->type_name("N")
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  }
+
+  void module_flags() {
+    list("--module", options_.modules, "FILE", "A shared library of references and targets");
+    word("--reference", options_.reference, "NAME", "Judge the targets by this reference instead");
+  }
+  void device_flags() {
+    word("--device", options_.device, "auto|gpu|emulator", "By default a GPU if there is one");
+    word("--gpu-model", options_.gpu_model, "NAME",
+         "The GPU whose properties the emulator has (a100)");
+  }
+  void seed_flags() {
+    number("--seed", options_.seed, 0, "By default a random one, which is printed");
+    number("--jobs", options_.jobs, 1, "By default one for each core");
+  }
+  void corpus_flag() {
+    word("--corpus", options_.corpus, "DIR", "Where files are stored (twinstep-corpus)");
+  }
+  void json_flag() { word("--json", options_.json, "FILE", "Also write the report as JSON"); }
+  void checking_flags() {
+    device_flags();
+    word("--checks", options_.checks, "all|bounds|none", "The emulator's checks (all)");
+    word("--known", options_.known, "FILE", "Findings that are counted but do not fail the run");
+    word("--timeout", options_.timeout, "TIME", "When a call counts as hung (30s; none for exec)");
+    verb_->add_flag("--fail-fast", options_.fail_fast, "Stop at the first finding");
+    json_flag();
+  }
+
+  CLI::App app_;
+  CLI::App* verb_ = nullptr;
+  Options options_;
+  std::map<std::string, int (*)(const Options&)> verbs_;
+};
+
+}  // namespace
+}  // namespace twinstep
+
+int main(int count, char** words) {
+  using namespace twinstep;
+  catch_interrupts();
+  try {
+    return CommandLine().run(count, words);
+  } catch (const Interrupted&) {
+    return static_cast<int>(ExitCode::interrupted);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "twinstep: %s\n", error.what());
+    return static_cast<int>(dynamic_cast<const UsageError*>(&error) != nullptr ? ExitCode::bad_usage
+                                                                               : ExitCode::broken);
+  }
+}

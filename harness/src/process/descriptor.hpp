@@ -1,0 +1,34 @@
+#pragma once
+
+#include <utility>
+
+namespace twinstep {
+
+/// Returns `result`, or throws std::system_error with errno if that is negative.
+long check_system(long result, const char* what);
+
+class Descriptor {
+ public:
+  Descriptor() = default;
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor();
+
+  int number() const { return number_; }
+
+ private:
+  int number_ = -1;
+};
+
+struct Pipe {
+  /// The reading end does not block.
+  Pipe();
+  Descriptor reading;
+  Descriptor writing;
+};
+
+}  // namespace twinstep

@@ -1,0 +1,23 @@
+// How a program or a module is linked to CUDA, read from its file.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace twinstep {
+
+struct Linkage {
+  bool is_elf = false;
+  bool has_kernels = false;
+  bool static_runtime = false;
+  std::string runtime;  ///< The soname of the shared runtime that it needs, if any.
+  std::vector<std::string> cuda_libraries;  ///< The toolkit's other libraries that it needs.
+};
+
+Linkage inspect_linkage(const std::filesystem::path& path);
+
+/// Throws UsageError if the stand-ins cannot take the place of this file's CUDA runtime.
+void check_emulable(const std::filesystem::path& path);
+
+}  // namespace twinstep

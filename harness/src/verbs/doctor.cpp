@@ -1,0 +1,150 @@
+// Checks the installation, and compares the emulator with a GPU where there is one.
+#include <core/text.hpp>
+#include <oracles/evaluate.hpp>
+
+#include "campaign/catalog.hpp"
+#include "campaign/emulated_program.hpp"
+#include "campaign/findings.hpp"
+#include "judge/reference_worker.hpp"
+#include "process/installation.hpp"
+#include "process/interrupt.hpp"
+#include "verbs/verbs.hpp"
+
+#include <corpus/reproducer.hpp>
+
+#include <cstdlib>
+
+namespace twinstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+class ScratchFolder {
+ public:
+  ScratchFolder() : path_(fs::temp_directory_path() / "twinstep-XXXXXX") {
+    check_system(mkdtemp(path_.data()) != nullptr ? 0 : -1, "cannot make a temporary folder");
+  }
+  ~ScratchFolder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  fs::path path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+void expect_success(const Ending& ending, std::string_view what) {
+  if (ending.code == 0 && ending.signal == 0) return;
+  throw std::runtime_error(text("{} {}", what,
+                                ending.signal != 0
+                                    ? "was killed by " + describe_signal(ending.signal)
+                                    : text("exited with {}", ending.code)));
+}
+
+/// Runs a few cases of each bundled target, and passes one of them through a reproducer.
+std::string check_targets(const Campaign& campaign, const fs::path& scratch) {
+  constexpr int cases = 20;
+  std::vector<std::string> names;
+  for (const LocatedTarget& target : Catalog({}).select({}, {})) {
+    const CaseGenerator generator({start_reference(target, campaign.runner.worker.timeout),
+                                   target.contract,
+                                   campaign.device.facts,
+                                   {}});
+    CaseRunner runner(target, campaign.runner);
+    int passed = 0;
+    for (int index = 0; index < cases; ++index) {
+      Reproducer stored;
+      stored.subject = generator.draw(index).value();
+      if (index == 0) stored = read_reproducer(store_reproducer(scratch, stored));
+      const Judgement judgement = runner.run(stored.subject);
+      if (judgement.verdict >= Verdict::error) {
+        throw std::runtime_error(
+            text("{}: {}", target.name,
+                 judgement.failure ? judgement.failure->title : judgement.reason));
+      }
+      passed += judgement.verdict == Verdict::pass ? 1 : 0;
+    }
+    if (2 * passed < cases)
+      throw std::runtime_error(text("{}: only {} of {} cases passed", target.name, passed, cases));
+    names.push_back(text("{} passes {} of {} cases and fails none", target.name, passed, cases));
+  }
+  return join(names);
+}
+
+std::string emulate_probe(const Campaign& campaign, const fs::path& results) {
+  const auto refuse = [](const protocol::Observations& observed, std::int64_t) -> bool {
+    throw std::runtime_error(observed.faults.empty() ? observed.unsupported + observed.bad_module
+                                                     : observed.faults[0].title);
+  };
+  const EmulationResult result =
+      emulate_program({{installed_file("twinstep_probe"), "--write", results},
+                       campaign.runner.device,
+                       1,
+                       campaign.jobs,
+                       {},
+                       0,
+                       {}},
+                      {refuse, [](const std::string&) {}});
+  if (interrupted()) throw Interrupted{};
+  expect_success(result.ending, "the probe");
+  return text("every instruction family runs, in {} launches", result.launches);
+}
+
+std::string compare_devices(const fs::path& emulated, const fs::path& real) {
+  const std::string probe = installed_file("twinstep_probe");
+  const char* home = std::getenv("CUDA_HOME");
+  const char* earlier = std::getenv("LD_LIBRARY_PATH");
+  const std::map<std::string, std::string> environment{
+      {"LD_LIBRARY_PATH", text("{}{}/lib64", earlier != nullptr ? text("{}:", earlier) : "",
+                               home != nullptr ? home : "/usr/local/cuda")}};
+  fs::create_directories(real.parent_path());
+  expect_success(Child(Command{{probe, "--write", real}, environment, {}, {}}).wait(),
+                 "on the GPU, the probe");
+  expect_success(Child(Command{{probe, "--compare", emulated, real}, environment, {}, {}}).wait(),
+                 text("the GPU's results are in {}; comparing them", real.string()));
+  return text("the two agree; the GPU's results are in {}", real.string());
+}
+
+}  // namespace
+
+int doctor_verb(const Options& options) {
+  bool healthy = true;
+  const auto check = [&](std::string_view name, const std::function<std::string()>& body) {
+    try {
+      print(text("ok      {:<10} {}\n", name, body()));
+    } catch (const std::exception& error) {
+      print(text("FAILED  {:<10} {}\n", name, error.what()));
+      healthy = false;
+    }
+  };
+  const Campaign best = make_campaign(options);
+  Options on_emulator = options;
+  on_emulator.device = "emulator";
+  const Campaign emulated = make_campaign(on_emulator);
+  const ScratchFolder scratch;
+
+  print(text("twinstep {}, for CUDA {}, in {}\n", TWINSTEP_VERSION, emulated.device.cuda_version,
+             library_folder().string()));
+  check("files", [] {
+    for (const char* name : {"twinstep-worker", "twinstep_probe", "bundled.so"})
+      installed_file(name);
+    return text("{} stand-ins; the oracle uses {} loops", stand_in_libraries().size(),
+                instruction_sets().front());
+  });
+  check("emulator", [&] { return check_targets(emulated, scratch.path()); });
+  check("exec", [&] { return emulate_probe(emulated, scratch.path() / "emulator.bin"); });
+  if (best.device.kind == protocol::DeviceKind::gpu) {
+    check("gpu", [&] { return best.device.name + ": " + check_targets(best, scratch.path()); });
+    check("compare", [&] {
+      return compare_devices(scratch.path() / "emulator.bin", best.corpus / "probe-gpu.bin");
+    });
+  } else {
+    print("skipped gpu        none is in use, so the emulator was not compared with hardware\n");
+  }
+  return static_cast<int>(healthy ? ExitCode::clean : ExitCode::broken);
+}
+
+}  // namespace twinstep

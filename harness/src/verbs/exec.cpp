@@ -1,0 +1,136 @@
+// The program keeps standard output. All that twinstep says goes to standard error.
+#include <core/errors.hpp>
+#include <core/files.hpp>
+#include <core/text.hpp>
+#include <reports/json.hpp>
+#include <reports/terminal.hpp>
+
+#include "campaign/emulated_program.hpp"
+#include "campaign/findings.hpp"
+#include "judge/known.hpp"
+#include "process/interrupt.hpp"
+#include "process/stopwatch.hpp"
+#include "verbs/verbs.hpp"
+
+#include <algorithm>
+#include <cstdio>
+
+namespace twinstep {
+namespace {
+
+class Reporter {
+ public:
+  Reporter(RunSummary& summary, std::string program)
+      : summary_(summary), program_(std::move(program)) {}
+
+  void say(const std::string& lines) {
+    progress_.clear();
+    std::fputs(lines.c_str(), stderr);
+  }
+
+  void take(const protocol::Observations& observed, std::int64_t count) {
+    if (unsupported_.empty()) unsupported_ = observed.unsupported;
+    if (bad_module_.empty()) bad_module_ = observed.bad_module;
+    for (const Failure& failure : observed.faults) {
+      const auto same = [&](const Finding& earlier) {
+        return same_finding(earlier.failure, failure);
+      };
+      std::vector<Finding>& list =
+          find_known(summary_.known, failure, program_) ? excused_ : summary_.findings;
+      const auto earlier = std::find_if(list.begin(), list.end(), same);
+      if (earlier != list.end()) {
+        earlier->count = std::max(earlier->count, count);
+        continue;
+      }
+      list.push_back({program_, failure, {}, {}, count, true, {}, {}});
+      if (&list != &excused_) say(describe(list.back()) + "\n");
+    }
+  }
+
+  void show_progress(const std::string& line) {
+    if (progress_.is_due()) progress_.show(line);
+  }
+
+  void finish(const EmulationResult& result, const Options& options) {
+    if (!bad_module_.empty()) throw UsageError(text("{}: {}", program_, bad_module_));
+    for (const Finding& finding : excused_) {
+      summary_.known[find_known(summary_.known, finding.failure, program_).value()].count +=
+          finding.count;
+    }
+    Judgement judgement;
+    if (!unsupported_.empty()) judgement = {Verdict::error, unsupported_, {}, {}, {}, 0};
+    if (!summary_.findings.empty()) judgement.verdict = Verdict::fail;
+    TargetSummary& counts = summary_.targets.emplace_back();
+    counts.name = program_;
+    count_case(counts, judgement);
+
+    std::vector<std::string> notes{counted(static_cast<long long>(result.launches), "kernel") +
+                                   " launched"};
+    if (!result.attached)
+      notes = {
+          "nothing was checked, because it never called the shared CUDA runtime; build it with "
+          "`nvcc -cudart shared`"};
+    if (result.unchecked_launches > 0) {
+      notes.push_back(text("{} outside --kernels {} had bounds checks only",
+                           result.unchecked_launches, join(options.kernels, ",")));
+    }
+    if (result.stopped_before) {
+      counts.stopped =
+          text("--max-launches stopped it before {}, and all from there on went unchecked",
+               *result.stopped_before);
+      notes.push_back(counts.stopped);
+    } else if (!result.cut_short && (result.ending.code != 0 || result.ending.signal != 0)) {
+      notes.push_back(result.ending.signal != 0
+                          ? "it was killed by " + describe_signal(result.ending.signal)
+                          : text("it exited with {}", result.ending.code));
+    }
+    if (!unsupported_.empty()) say(text("{}: error: {}\n", program_, unsupported_));
+    say(text("{}: {}\n{}", program_, join(notes, "; "), describe_ending(summary_)));
+  }
+
+ private:
+  RunSummary& summary_;
+  std::string program_;
+  ProgressLine progress_;
+  std::vector<Finding> excused_;
+  std::string unsupported_;
+  std::string bad_module_;
+};
+
+}  // namespace
+
+int exec_verb(const Options& options) {
+  const Stopwatch watch;
+  if (options.device == "gpu")
+    throw UsageError("exec runs programs on the emulator; on a GPU, run the program itself");
+  Options on_emulator = options;
+  if (options.device == "auto") on_emulator.device = "emulator";
+  const Campaign campaign = make_campaign(on_emulator);
+  Emulation emulation{options.operands,
+                      campaign.runner.device,
+                      campaign.seed,
+                      campaign.jobs,
+                      options.kernels,
+                      options.max_launches.value_or(0),
+                      {}};
+  if (!options.timeout.empty()) emulation.timeout = campaign.runner.worker.timeout;
+
+  RunSummary summary = start_summary(campaign);
+  Reporter reporter(summary, std::string(file_name(options.operands.at(0))));
+  const auto on_report = [&](const protocol::Observations& observed, std::int64_t count) {
+    reporter.take(observed, count);
+    return !options.fail_fast || summary.findings.empty();
+  };
+  const EmulationResult result = emulate_program(
+      emulation, {on_report, [&](const std::string& line) { reporter.show_progress(line); }});
+  summary.interrupted = interrupted();
+  summary.seconds = watch.seconds();
+  reporter.finish(result, options);
+  if (!options.json.empty()) write_text_file(options.json, to_json(summary));
+  const ExitCode code = exit_code(summary);
+  if (code != ExitCode::clean) return static_cast<int>(code);
+  // As a shell reports a signal.
+  return result.ending.signal != 0 ? 128 + result.ending.signal : result.ending.code;
+}
+
+}  // namespace twinstep

@@ -1,0 +1,33 @@
+#include <core/files.hpp>
+#include <reports/json.hpp>
+#include <reports/terminal.hpp>
+
+#include "campaign/catalog.hpp"
+#include "campaign/findings.hpp"
+#include "campaign/prepare.hpp"
+#include "verbs/verbs.hpp"
+
+namespace twinstep {
+
+int list_verb(const Options& options) {
+  const std::vector<LocatedTarget> targets =
+      Catalog(options.modules).select(options.operands, options.reference);
+  const Campaign campaign = make_campaign(options);
+  std::vector<Listing> listings;
+  for (const LocatedTarget& target : targets) {
+    const Survey found =
+        survey_target(target, campaign.device.facts, {}, campaign.runner.worker.timeout);
+    Listing listing{target.name, target.reference, target.module, target.location,
+                    {},          target.contract};
+    for (std::size_t index = 0; index < found.choices.size(); ++index) {
+      const Choice& choice = found.choices[index];
+      if (index < found.reference_choices || is_dim(choice)) listing.domain.push_back(choice);
+    }
+    print(describe(listing));
+    listings.push_back(std::move(listing));
+  }
+  if (!options.json.empty()) write_text_file(options.json, to_json(listings));
+  return 0;
+}
+
+}  // namespace twinstep

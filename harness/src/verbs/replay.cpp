@@ -1,0 +1,171 @@
+#include <core/errors.hpp>
+#include <core/text.hpp>
+#include <corpus/reproducer.hpp>
+#include <reports/terminal.hpp>
+
+#include "campaign/catalog.hpp"
+#include "campaign/findings.hpp"
+#include "judge/reference_worker.hpp"
+#include "process/interrupt.hpp"
+#include "process/stopwatch.hpp"
+#include "verbs/verbs.hpp"
+
+#include <algorithm>
+
+namespace twinstep {
+namespace {
+
+/// Why running a stored case on this target would say nothing about it.
+std::optional<std::string> find_obstacle(const Reproducer& stored, const Contract& contract,
+                                         const DeviceFacts& facts) {
+  if (std::count(contract.dtypes.begin(), contract.dtypes.end(), stored.subject.dtype) == 0) {
+    return text("the case is {}, which the target does not take", spell(stored.subject.dtype));
+  }
+  if (const auto broken = broken_constraint(stored.subject, contract, facts)) {
+    return text("the case breaks the target's constraint \"{}\"", *broken);
+  }
+  if (!stored.failure.call) return {};
+  const CallKind call = *stored.failure.call;
+  const bool fused = offers(contract, CallKind::step);
+  const bool offered = call == CallKind::step
+                           ? fused || (offers(contract, CallKind::forward_backward) &&
+                                       offers(contract, CallKind::update))
+                           : offers(contract, call) || (fused && call != CallKind::evaluate);
+  if (offered) return {};
+  return text("the case failed in {}, which the target does not offer", spell(call));
+}
+
+class Replayer {
+ public:
+  explicit Replayer(const Options& options)
+      : options_(options),
+        catalog_(options.modules),
+        campaign_(make_campaign(options)),
+        summary_(start_summary(campaign_)) {
+    if (!options.target.empty())
+      campaign_.replay_flags += " --target " + shell_quote(options.target);
+  }
+
+  void replay(const std::string& path) {
+    Reproducer stored = read_reproducer(path);
+    const LocatedTarget target = choose_target(path, stored);
+    if (summary_.targets.empty()) summary_.seed = stored.seed;
+    if (stored.edited) print(text("{}: note: it was edited after it was stored\n", path));
+
+    const Stopwatch watch;
+    RunnerOptions settings = campaign_.runner;
+    if (options_.gpu_model.empty()) settings.device.gpu_model = stored.gpu_model;
+    CaseRunner runner(target, settings);
+    const std::optional<std::string> obstacle =
+        find_obstacle(stored, target.contract, campaign_.device.facts);
+    Judgement judgement = obstacle ? Judgement{Verdict::skipped, *obstacle, {}, {}, {}, 0}
+                                   : runner.run(stored.subject);
+
+    TargetSummary& counts = counts_of(target.name);
+    count_case(counts, judgement);
+    count_known(summary_, judgement.known, target.name);
+    if (judgement.failure) {
+      Finding finding{target.name,
+                      *judgement.failure,
+                      stored.subject.choices,
+                      {},
+                      1,
+                      true,
+                      path,
+                      replay_command(campaign_, path)};
+      if (options_.shrink) {
+        campaign_.seed = stored.seed;
+        finding = shrink(
+            target, runner,
+            {std::move(stored.subject), *judgement.failure, std::move(judgement.evidence), true});
+      }
+      print(describe(finding) + "\n");
+      summary_.findings.push_back(std::move(finding));
+    } else {
+      print(text("{}: {} on {}\n", path, spell(judgement.verdict), target.name));
+    }
+    counts.seconds += watch.seconds();
+  }
+
+  RunSummary& summary() { return summary_; }
+
+ private:
+  LocatedTarget choose_target(const std::string& path, const Reproducer& stored) const {
+    const bool hint =
+        options_.target.empty() && options_.modules.empty() && !stored.modules.empty();
+    LocatedTarget target =
+        catalog_.find(options_.target.empty() ? stored.target : options_.target,
+                      hint ? text("name its module: it was found with --module {}",
+                                  join(stored.modules, " --module "))
+                           : "");
+    const std::string& reference = stored.subject.model.reference;
+    // A target that was bound to another reference with --reference still takes its own cases.
+    if (target.reference != reference && target.name != stored.target &&
+        options_.reference != reference) {
+      throw UsageError(
+          text("{} is a case of the reference '{}', but {} is a target of '{}'; if it fits, add "
+               "--reference {}",
+               path, reference, target.name, target.reference, reference));
+    }
+    target.reference = reference;
+    return target;
+  }
+
+  Finding shrink(LocatedTarget target, CaseRunner& runner, Minimized found) const {
+    const double timeout = campaign_.runner.worker.timeout;
+    std::optional<CaseGenerator> generator;
+    if (const std::optional<std::string> module = catalog_.reference_module(target)) {
+      target.reference_module = *module;
+      target.contract.dtypes = {found.subject.dtype};
+      generator.emplace(
+          CaseSpace{start_reference(target, timeout), target.contract, campaign_.device.facts, {}});
+    }
+    const Choices original = found.subject.choices;
+    Finding finding = store_finding(
+        campaign_, target.name,
+        minimize(runner, generator ? &*generator : nullptr, std::move(found), timeout));
+    finding.original = original;
+    return finding;
+  }
+
+  TargetSummary& counts_of(const std::string& name) {
+    for (TargetSummary& counts : summary_.targets) {
+      if (counts.name == name) return counts;
+    }
+    summary_.targets.emplace_back().name = name;
+    return summary_.targets.back();
+  }
+
+  const Options& options_;
+  Catalog catalog_;
+  Campaign campaign_;
+  RunSummary summary_;
+};
+
+}  // namespace
+
+int replay_verb(const Options& options) {
+  if (options.shrink && !options.under.empty())
+    throw UsageError("--shrink starts many workers; use it without --under");
+  const Stopwatch watch;
+  std::vector<std::filesystem::path> paths;
+  for (const std::string& operand : options.operands) {
+    for (const std::filesystem::path& path : find_reproducers(operand)) paths.push_back(path);
+  }
+  Replayer replayer(options);
+  RunSummary& summary = replayer.summary();
+  try {
+    for (const std::filesystem::path& path : paths) {
+      if (options.fail_fast && !summary.findings.empty()) break;
+      replayer.replay(path);
+    }
+  } catch (const Interrupted&) {
+    summary.interrupted = true;
+  }
+  if (paths.empty()) print("there is no .h5 file to replay\n");
+  for (const TargetSummary& target : summary.targets) print(describe(target));
+  summary.seconds = watch.seconds();
+  return conclude(summary, options);
+}
+
+}  // namespace twinstep

@@ -1,0 +1,121 @@
+// The flags that several verbs take.
+#include <core/errors.hpp>
+#include <core/files.hpp>
+#include <core/text.hpp>
+#include <reports/json.hpp>
+#include <reports/terminal.hpp>
+
+#include "campaign/findings.hpp"
+#include "judge/known.hpp"
+#include "verbs/verbs.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <random>
+
+namespace twinstep {
+namespace {
+
+constexpr std::int64_t default_cases = 200;
+/// Emulated calls of the default domains take well under a second.
+constexpr double default_timeout = 30;
+
+template <class Enum>
+Enum parse_word(std::string_view flag, const std::string& typed) {
+  const auto words = spellings(Enum{});
+  const auto found = std::find(words.begin(), words.end(), typed);
+  if (found != words.end()) return static_cast<Enum>(found - words.begin());
+  throw UsageError(
+      text("{} cannot be '{}'; {}", flag, typed, suggest(typed, {words.begin(), words.end()})));
+}
+
+Pins parse_pins(const std::vector<std::string>& settings) {
+  Pins pins;
+  for (const std::string& setting : settings) {
+    const std::size_t equals = setting.find('=');
+    if (equals == std::string::npos)
+      throw UsageError(text("--set {} has no value; write --set NAME=VALUE", setting));
+    pins[setting.substr(0, equals)] = setting.substr(equals + 1);
+  }
+  return pins;
+}
+
+unsigned usable_cores() {
+  cpu_set_t allowed;
+  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+}
+
+std::string replay_flags(const Options& options) {
+  std::string flags;
+  for (const std::string& module : options.modules) flags += " --module " + shell_quote(module);
+  for (const auto& [flag, value] :
+       {std::pair{"--device", options.device == "auto" ? "" : options.device},
+        {"--checks", options.checks},
+        {"--timeout", options.timeout},
+        {"--known", options.known}}) {
+    if (!value.empty()) flags += text(" {} {}", flag, shell_quote(value));
+  }
+  return flags;
+}
+
+}  // namespace
+
+double parse_duration(std::string_view flag, const std::string& typed) {
+  static const std::map<std::string_view, double> units{{"", 1},   {"ms", 1e-3}, {"s", 1},
+                                                        {"m", 60}, {"h", 3600},  {"d", 86400}};
+  double number = 0;
+  const auto [end, error] = std::from_chars(typed.data(), typed.data() + typed.size(), number);
+  const auto unit = units.find(end);
+  if (error != std::errc{} || unit == units.end() || !(number > 0) || !std::isfinite(number)) {
+    throw UsageError(text("{} cannot be '{}'; write a time such as 90s, 15m or 8h", flag, typed));
+  }
+  return number * unit->second;
+}
+
+Campaign make_campaign(const Options& options) {
+  Campaign campaign;
+  campaign.modules = options.modules;
+  campaign.pins = parse_pins(options.settings);
+  campaign.seed = options.seed.value_or(std::random_device()());
+  if (!options.duration.empty()) campaign.seconds = parse_duration("--for", options.duration);
+  campaign.cases = options.cases.value_or(campaign.seconds ? INT64_MAX : default_cases);
+  campaign.fail_fast = options.fail_fast;
+  campaign.corpus = options.corpus;
+  campaign.program = options.program;
+  campaign.replay_flags = replay_flags(options);
+
+  RunnerOptions& runner = campaign.runner;
+  runner.worker = {
+      options.timeout.empty() ? default_timeout : parse_duration("--timeout", options.timeout),
+      options.under};
+  if (!options.known.empty()) runner.known = read_known_findings(options.known);
+  runner.device.kind = parse_word<protocol::DeviceKind>("--device", options.device);
+  if (!options.checks.empty())
+    runner.device.checks = parse_word<protocol::Checks>("--checks", options.checks);
+  if (!options.gpu_model.empty()) runner.device.gpu_model = options.gpu_model;
+  try {
+    campaign.device = Worker({}).ask<protocol::DeviceInfo>(protocol::FindDevice{runner.device});
+  } catch (const WorkerLost& lost) {
+    throw std::runtime_error(text("the worker {} while it looked for a device: {}",
+                                  lost.failure.title, lost.failure.printed));
+  }
+  runner.device.kind = campaign.device.kind;
+
+  // Each job holds a context on the GPU, of some hundreds of megabytes.
+  constexpr unsigned most_gpu_jobs = 8;
+  const bool on_gpu = campaign.device.kind == protocol::DeviceKind::gpu;
+  campaign.jobs =
+      options.jobs.value_or(on_gpu ? std::min(usable_cores(), most_gpu_jobs) : usable_cores());
+  return campaign;
+}
+
+int conclude(const RunSummary& summary, const Options& options) {
+  print(describe_ending(summary));
+  if (!options.json.empty()) write_text_file(options.json, to_json(summary));
+  return static_cast<int>(exit_code(summary));
+}
+
+}  // namespace twinstep

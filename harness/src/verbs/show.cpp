@@ -1,0 +1,42 @@
+#include <core/files.hpp>
+#include <core/text.hpp>
+#include <corpus/reproducer.hpp>
+#include <reports/json.hpp>
+#include <reports/terminal.hpp>
+
+#include "campaign/findings.hpp"
+#include "verbs/verbs.hpp"
+
+namespace twinstep {
+
+int show_verb(const Options& options) {
+  const std::string& path = options.operands.at(0);
+  const Reproducer stored = read_reproducer(path);
+  Campaign hint;
+  hint.program = options.program;
+  for (const std::string& module : stored.modules)
+    hint.replay_flags += " --module " + shell_quote(module);
+  const Finding finding{stored.target, stored.failure, stored.subject.choices,    {}, 1,
+                        true,          path,           replay_command(hint, path)};
+
+  print(describe(finding));
+  print(text("\nreference {}, found by twinstep {} with seed {} on the {} ({}, CUDA {})\n",
+             stored.subject.model.reference, stored.twinstep_version, stored.seed, stored.device,
+             stored.device_name, stored.cuda_version));
+  if (stored.edited)
+    print("The case was edited after it was stored, so the outputs below may be another case's.\n");
+  print(describe_tensors(stored.subject, stored.failure, stored.evidence));
+
+  if (options.json.empty()) return 0;
+  RunSummary summary;
+  summary.seed = stored.seed;
+  summary.device = stored.device;
+  summary.device_name = stored.device_name;
+  summary.targets.emplace_back().name = stored.target;
+  summary.targets.back().cases = summary.targets.back().failed = 1;
+  summary.findings.push_back(finding);
+  write_text_file(options.json, to_json(summary));
+  return 0;
+}
+
+}  // namespace twinstep

@@ -1,0 +1,54 @@
+// The command line, parsed, and one function for each verb.
+#pragma once
+
+#include <reports/summary.hpp>
+
+#include "campaign/settings.hpp"
+
+namespace twinstep {
+
+struct Options {
+  std::string program;
+  /// Targets, paths, or a program and its arguments.
+  std::vector<std::string> operands;
+  std::vector<std::string> modules;
+  std::string reference;
+  std::string device = "auto";
+  std::string gpu_model;
+  std::string checks;
+  std::optional<std::uint64_t> seed;
+  std::optional<std::int64_t> cases;
+  std::string duration;
+  std::string timeout;
+  std::optional<unsigned> jobs;
+  std::vector<std::string> dtypes;
+  std::vector<std::string> settings;
+  std::string known;
+  std::string corpus = "twinstep-corpus";
+  std::string json;
+  bool fail_fast = false;
+
+  std::string target;
+  std::string under;
+  bool shrink = false;
+
+  std::vector<std::string> kernels;
+  std::optional<std::uint64_t> max_launches;
+};
+
+/// Each returns the exit code.
+int list_verb(const Options& options);
+int run_verb(const Options& options);
+int replay_verb(const Options& options);
+int show_verb(const Options& options);
+int exec_verb(const Options& options);
+int doctor_verb(const Options& options);
+
+/// Checks the shared flags and finds the device. The campaign has no targets yet.
+Campaign make_campaign(const Options& options);
+/// "90s", "15m", "8h" or plain seconds.
+double parse_duration(std::string_view flag, const std::string& typed);
+/// Prints the closing line, writes --json, and gives the exit code.
+int conclude(const RunSummary& summary, const Options& options);
+
+}  // namespace twinstep

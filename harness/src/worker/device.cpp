@@ -1,0 +1,213 @@
+#include "worker/device.hpp"
+
+#include <core/errors.hpp>
+#include <core/text.hpp>
+#include <emulator/control.hpp>
+#include <emulator/device.hpp>
+
+#include "process/installation.hpp"
+#include "process/linkage.hpp"
+
+#include <cuda.h>
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace twinstep {
+namespace {
+
+using protocol::DeviceInfo;
+using protocol::DeviceKind;
+
+template <class Function>
+void look_up(void* library, const char* name, Function& function) {
+  function = reinterpret_cast<Function>(dlsym(library, name));
+  if (function == nullptr) throw std::runtime_error(text("the CUDA library has no {}", name));
+}
+
+std::string own_runtime() { return text("libcudart.so.{}", CUDART_VERSION / 1000); }
+std::string version_text(int version) { return text("{}.{}", version / 1000, version % 1000 / 10); }
+
+/// Asks the driver, since the runtime cannot be unloaded again. Gives the reason if there is no
+/// GPU.
+std::variant<DeviceInfo, std::string> find_gpu() {
+  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
+  if (driver == nullptr) return "no NVIDIA driver is installed";
+  decltype(&cuInit) initialize;
+  decltype(&cuDeviceGet) get_device;
+  decltype(&cuDeviceGetName) get_name;
+  decltype(&cuDeviceGetAttribute) get_attribute;
+  decltype(&cuDriverGetVersion) get_version;
+  look_up(driver, "cuInit", initialize);
+  look_up(driver, "cuDeviceGet", get_device);
+  look_up(driver, "cuDeviceGetName", get_name);
+  look_up(driver, "cuDeviceGetAttribute", get_attribute);
+  look_up(driver, "cuDriverGetVersion", get_version);
+
+  CUdevice device = 0;
+  char name[256] = {};
+  int version = 0;
+  CUresult status = initialize(0);
+  if (status == CUDA_SUCCESS) status = get_device(&device, 0);
+  if (status == CUDA_SUCCESS) status = get_name(name, sizeof name - 1, device);
+  if (status == CUDA_SUCCESS) status = get_version(&version);
+  const auto attribute = [&](CUdevice_attribute which) {
+    int value = 0;
+    if (status == CUDA_SUCCESS) status = get_attribute(&value, which, device);
+    return value;
+  };
+  DeviceInfo info{
+      DeviceKind::gpu,
+      name,
+      version_text(version),
+      {{"sm_count", attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)},
+       {"compute_capability", 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                                  attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)},
+       {"max_shared_memory", attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)}}};
+  if (status != CUDA_SUCCESS)
+    return text("the driver finds no GPU (error {})", static_cast<int>(status));
+  if (version / 1000 < CUDART_VERSION / 1000) {
+    return text("the driver supports CUDA {}, and twinstep was built with {}", info.cuda_version,
+                version_text(CUDART_VERSION));
+  }
+  return info;
+}
+
+void* load_stand_ins() {
+  void* runtime = nullptr;
+  for (const std::filesystem::path& path : stand_in_libraries()) {
+    void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);
+    if (library == nullptr) throw std::runtime_error(text("cannot load a stand-in: {}", dlerror()));
+    if (path.filename() == own_runtime()) runtime = library;
+  }
+  if (runtime == nullptr)
+    throw std::runtime_error(text("the stand-in for {} is missing", own_runtime()));
+  return runtime;
+}
+
+/// Loads a library by its name, or failing that from a toolkit's folder.
+void* load_from_toolkit(const std::string& name) {
+  const char* home = std::getenv("CUDA_HOME");
+  for (const std::string& folder :
+       {std::string(), home != nullptr ? text("{}/lib64/", home) : "",
+        std::string(TWINSTEP_TOOLKIT_LIBRARIES "/"), std::string("/usr/local/cuda/lib64/")}) {
+    if (void* library = dlopen((folder + name).c_str(), RTLD_NOW | RTLD_GLOBAL)) return library;
+  }
+  return nullptr;
+}
+
+void* load_real_runtime(const std::filesystem::path& module) {
+  const Linkage linkage = inspect_linkage(module);
+  const std::string name = linkage.runtime.empty() ? own_runtime() : linkage.runtime;
+  void* runtime = load_from_toolkit(name);
+  if (runtime == nullptr) {
+    throw std::runtime_error(text("cannot find {}; set CUDA_HOME to the toolkit's folder", name));
+  }
+  // A module that plain nvcc linked has no path to these. If one is missing, its load says so.
+  for (const std::string& library : linkage.cuda_libraries) load_from_toolkit(library);
+  return runtime;
+}
+
+}  // namespace
+
+DeviceInfo find_device(const protocol::DeviceSettings& settings) {
+  const std::vector<std::string> models = emulator::gpu_models();
+  if (std::count(models.begin(), models.end(), settings.gpu_model) == 0) {
+    throw UsageError(text("there is no GPU model '{}'; {}", settings.gpu_model,
+                          suggest(settings.gpu_model, models)));
+  }
+  if (settings.kind != DeviceKind::emulator) {
+    const auto gpu = find_gpu();
+    if (const auto* info = std::get_if<DeviceInfo>(&gpu)) return *info;
+    if (settings.kind == DeviceKind::gpu) {
+      throw std::runtime_error(text("--device gpu needs a GPU, but {}; use --device emulator",
+                                    std::get<std::string>(gpu)));
+    }
+  }
+  emulator::configure({emulator::Checks::none, 0, 0, settings.gpu_model});
+  const emulator::DeviceProperties model = emulator::device_properties();
+  return {DeviceKind::emulator,
+          model.name,
+          version_text(CUDART_VERSION),
+          {{"sm_count", model.multiprocessors},
+           {"compute_capability", 10 * model.major + model.minor},
+           {"max_shared_memory", model.shared_per_block_opt_in}}};
+}
+
+Device::Device(protocol::DeviceSettings settings, const std::filesystem::path& module)
+    : settings_(std::move(settings)),
+      runtime_(is_emulator() ? load_stand_ins() : load_real_runtime(module)) {
+  look_up(runtime_, "cudaMalloc", allocate_);
+  look_up(runtime_, "cudaFree", release_);
+  look_up(runtime_, "cudaMemcpy", copy_);
+  look_up(runtime_, "cudaMemset", fill_);
+  look_up(runtime_, "cudaDeviceSynchronize", synchronize_);
+  look_up(runtime_, "cudaStreamSynchronize", synchronize_stream_);
+  look_up(runtime_, "cudaGetLastError", last_error_);
+  look_up(runtime_, "cudaStreamCreateWithFlags", create_stream_);
+  look_up(runtime_, "cudaGetErrorName", error_name_);
+  look_up(runtime_, "cudaGetErrorString", error_text_);
+}
+
+void Device::confirm_binding(void* module) const {
+  // A module looks in the whole process first, where a preloaded library may be, and then in its
+  // own.
+  for (void* scope : {static_cast<void*>(RTLD_DEFAULT), module}) {
+    void* bound = dlsym(scope, "cudaFree");
+    if (bound == nullptr || bound == reinterpret_cast<void*>(release_)) continue;
+    Dl_info found{};
+    dladdr(bound, &found);
+    throw std::runtime_error(
+        text("CUDA calls go to {}, which is not the {}'s runtime; unset LD_PRELOAD",
+             found.dli_fname, spell(settings_.kind)));
+  }
+}
+
+void Device::check(cudaError_t status, const char* what) const {
+  if (status != cudaSuccess)
+    throw std::runtime_error(text("{} failed with {}", what, error_name(status)));
+}
+
+char* Device::allocate(std::size_t bytes) const {
+  void* address = nullptr;
+  check(allocate_(&address, bytes), "allocating device memory");
+  return static_cast<char*>(address);
+}
+
+void Device::release(void* address) const noexcept { release_(address); }
+
+void Device::upload(void* to, const void* from, std::size_t bytes) const {
+  check(copy_(to, from, bytes, cudaMemcpyDefault), "copying to the device");
+}
+
+void Device::download(void* to, const void* from, std::size_t bytes) const {
+  check(copy_(to, from, bytes, cudaMemcpyDefault), "copying from the device");
+}
+
+void Device::fill(void* address, int byte, std::size_t bytes) const {
+  check(fill_(address, byte, bytes), "filling device memory");
+}
+
+void Device::poison(void* address, std::size_t bytes) const {
+  fill(address, poison_byte, bytes);
+  wait_for_fills();
+  if (is_emulator()) emulator::mark_undefined(address, bytes);
+}
+
+void Device::wait_for_fills() const {
+  check(synchronize_stream_(nullptr), "filling device memory");
+}
+
+cudaStream_t Device::stream() {
+  if (stream_ == nullptr) check(create_stream_(&stream_, cudaStreamNonBlocking), "making a stream");
+  return stream_;
+}
+
+cudaError_t Device::finish() const {
+  const cudaError_t waited = synchronize_();
+  const cudaError_t left = last_error_();
+  return waited != cudaSuccess ? waited : left;
+}
+
+}  // namespace twinstep

@@ -1,0 +1,215 @@
+#include "worker/host.hpp"
+
+#include <core/errors.hpp>
+#include <core/text.hpp>
+#include <core/wire.hpp>
+#include <emulator/reporting.hpp>
+
+#include "process/linkage.hpp"
+#include "worker/board.hpp"
+#include "worker/faults.hpp"
+
+#include <csignal>
+#include <utility>
+
+namespace twinstep {
+namespace {
+
+using protocol::CallResult;
+using protocol::Reply;
+using Status = abi::Outcome::Status;
+
+std::string_view name_of(emulator::Fault fault) {
+  using emulator::Fault;
+  switch (fault) {
+    case Fault::out_of_bounds: return "out_of_bounds";
+    case Fault::misaligned: return "misaligned";
+    case Fault::use_after_free: return "use_after_free";
+    case Fault::uninitialized: return "uninitialized";
+    case Fault::race: return "race";
+    case Fault::barrier: return "barrier";
+    case Fault::launch: return "launch";
+    case Fault::crash: return "crash";
+    case Fault::hang: return "hang";
+    case Fault::bad_module: return "bad_module";
+    case Fault::unsupported: break;
+  }
+  return "unsupported";
+}
+
+Failure failure_of(FindingKind kind, std::string title, std::string detail) {
+  Failure failure;
+  failure.kind = kind;
+  failure.title = std::move(title);
+  failure.detail = std::move(detail);
+  return failure;
+}
+
+void observe(protocol::Observations& observed, const emulator::Report& report) {
+  Failure failure = failure_of({}, report.title, report.detail);
+  failure.kernel = report.kernel;
+  failure.locations = report.locations;
+  observe(observed, name_of(report.fault), std::move(failure));
+}
+
+}  // namespace
+
+Reply Host::operator()(const protocol::FindDevice& request) {
+  return find_device(request.settings);
+}
+
+Reply Host::operator()(const protocol::Load& request) {
+  if (!request.debugged) {
+    record_backtraces(board_);
+    // Ctrl-C reaches the whole process group, and is no crash of the target.
+    std::signal(SIGINT, SIG_IGN);
+    std::signal(SIGTERM, SIG_IGN);
+  }
+  device_.emplace(request.device.value_or(protocol::DeviceSettings{protocol::DeviceKind::emulator}),
+                  request.module);
+  const bool emulates = request.device && device_->is_emulator();
+  if (emulates) check_emulable(request.module);
+  if (device_->is_emulator()) {
+    emulator::ProgramOptions options;
+    options.on_report = [this](const emulator::Report& report) {
+      observe(posted_, report);
+      const std::string bytes = wire::encode(posted_);
+      if (bytes.size() > sizeof board_.observed) return;
+      board_.observed_size = bytes.copy(board_.observed, bytes.size());
+    };
+    emulator::set_program_options(options);
+    configure_emulator({});
+  }
+  record_launches(board_);
+  module_.emplace(request.module);
+  if (request.device) device_->confirm_binding(module_->handle());
+  if (const auto report = emulates ? emulator::inspect_registered_code() : std::nullopt) {
+    protocol::Observations observed;
+    observe(observed, *report);
+    throw UsageError(text("{}: {}", request.module, observed.bad_module));
+  }
+  return module_->catalog();
+}
+
+Reply Host::operator()(const abi::BuildRequest& request) { return module_.value().build(request); }
+
+void Host::configure_emulator(EmulatorSeeds seeds) {
+  const protocol::DeviceSettings& settings = device_->settings();
+  const emulator::Checks checks = settings.checks == protocol::Checks::all ? emulator::Checks::all
+                                  : settings.checks == protocol::Checks::bounds
+                                      ? emulator::Checks::bounds
+                                      : emulator::Checks::none;
+  emulator::configure({checks, seeds.schedule, seeds.arithmetic, settings.gpu_model});
+}
+
+Reply Host::operator()(const protocol::SetUp& request) {
+  board_.kernel[0] = '\0';
+  scalars_ = request.scalars;
+  if (std::exchange(target_, request.target).empty()) {
+    CallResult result = run_hook(abi::Hook::set_up_process);
+    if (result.broken || !result.observed.faults.empty()) return result;
+  }
+  if (device_->is_emulator()) configure_emulator(request.seeds);
+  instance_.emplace(*device_, request.instance);
+  CallResult result = run_hook(abi::Hook::set_up, {}, request.instance);
+  if (!result.broken && !result.declined) instance_->finish_set_up();
+  return result;
+}
+
+Reply Host::operator()(const protocol::RunCall& request) {
+  scalars_ = request.scalars;
+  try {
+    instance_.value().prepare(request);
+  } catch (const std::runtime_error& error) {
+    // Memory that the target bound may be too small, or freed. That is the target's fault.
+    CallResult result{{}, {}, true, {}};
+    add_emulator_reports(result.observed);
+    if (result.observed.faults.empty()) throw;
+    return result;
+  }
+  CallResult result = run_hook(abi::Hook::call, request.kind);
+  if (result.broken || result.declined) return result;
+  instance_->collect(request, result);
+  add_emulator_reports(result.observed);
+  return result;
+}
+
+Reply Host::operator()(const protocol::TearDown&) {
+  CallResult result = run_hook(abi::Hook::tear_down);
+  instance_.reset();
+  return result;
+}
+
+Reply Host::operator()(const protocol::FindWriter& request) {
+  const char* address = instance_.value().device_address(request.tensor, request.index);
+  const auto writer =
+      device_->is_emulator() && address != nullptr ? emulator::last_writer(address) : std::nullopt;
+  if (!writer) return protocol::LastWriter{};
+  return protocol::LastWriter{
+      writer->kernel,
+      "last written by " + writer->kernel +
+          (writer->thread.empty() ? "" : text(" (launch {}), {}", writer->launch, writer->thread)),
+      writer->location};
+}
+
+void Host::shut_down() {
+  if (!target_.empty()) run_hook(abi::Hook::tear_down_process);
+}
+
+CallResult Host::run_hook(abi::Hook hook, CallKind call, std::optional<abi::InstanceSpec> spec) {
+  posted_ = {};
+  board_.observed_size = 0;
+  const abi::Invoke request{target_,  hook,
+                            call,     std::move(spec),
+                            scalars_, reinterpret_cast<std::uint64_t>(device_.value().stream())};
+  const abi::Outcome outcome = module_.value().invoke(request, {this, serve_memory});
+  const cudaError_t error = device_->finish();
+
+  CallResult result;
+  protocol::Observations& observed = result.observed;
+  add_emulator_reports(observed);
+  result.broken = outcome.status == Status::threw || (error != cudaSuccess && device_->is_stuck());
+  const bool explained = !observed.faults.empty() || !observed.unsupported.empty();
+  if (error != cudaSuccess && !explained) {
+    const std::string name = device_->error_name(error);
+    if (name == "cudaErrorNoKernelImageForDevice" || name == "cudaErrorUnsupportedPtxVersion") {
+      throw UsageError(text("target {}: {}; build its module for this GPU with -arch=native",
+                            target_, device_->error_text(error)));
+    }
+    observed.faults.push_back(failure_of(kind_of_cuda_error(name), "left the CUDA error " + name,
+                                         device_->error_text(error)));
+  }
+  if (!memory_error_.empty()) {
+    // A fault makes later allocations fail. Without one, the device itself is at fault.
+    if (!result.broken) throw std::runtime_error(std::exchange(memory_error_, {}));
+  } else if (outcome.status == Status::misuse) {
+    throw UsageError(text("target {}: {}", target_, outcome.message));
+  }
+  if (outcome.status == Status::threw) {
+    observed.faults.push_back(
+        failure_of(FindingKind::crash, "threw an exception", outcome.message));
+  }
+  if (outcome.status == Status::declined) result.declined = outcome.message;
+  return result;
+}
+
+void Host::add_emulator_reports(protocol::Observations& observed) const {
+  if (!device_->is_emulator()) return;
+  for (const emulator::Report& report : emulator::take_reports()) observe(observed, report);
+}
+
+abi::Bytes Host::serve_memory(void* self, abi::Bytes message) {
+  Host& host = *static_cast<Host*>(self);
+  abi::MemoryReply reply;
+  try {
+    const auto request = wire::decode<abi::MemoryRequest>(abi::view_of(message));
+    reply.address = reinterpret_cast<std::uint64_t>(host.instance_.value().serve(request));
+  } catch (const UsageError& error) {
+    reply.misuse = error.what();
+  } catch (const std::exception& error) {
+    reply.misuse = host.memory_error_ = error.what();
+  }
+  return abi::bytes_of(host.memory_reply_ = wire::encode(reply));
+}
+
+}  // namespace twinstep

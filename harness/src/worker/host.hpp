@@ -1,0 +1,42 @@
+// A worker's side of the protocol: one module, on one device.
+#pragma once
+
+#include "worker/instance.hpp"
+#include "worker/module.hpp"
+
+namespace twinstep {
+
+class Host {
+ public:
+  explicit Host(protocol::Board& board) : board_(board) {}
+
+  protocol::Reply operator()(const protocol::FindDevice& request);
+  protocol::Reply operator()(const protocol::Load& request);
+  protocol::Reply operator()(const abi::BuildRequest& request);
+  protocol::Reply operator()(const protocol::SetUp& request);
+  protocol::Reply operator()(const protocol::RunCall& request);
+  protocol::Reply operator()(const protocol::TearDown& request);
+  protocol::Reply operator()(const protocol::FindWriter& request);
+  /// Runs the target's tear-down for the process, if it was set up.
+  void shut_down();
+
+ private:
+  void configure_emulator(EmulatorSeeds seeds);
+  /// Runs one hook of the target, and waits for its work.
+  protocol::CallResult run_hook(abi::Hook hook, CallKind call = {},
+                                std::optional<abi::InstanceSpec> spec = {});
+  void add_emulator_reports(protocol::Observations& observed) const;
+  static abi::Bytes serve_memory(void* self, abi::Bytes message);
+
+  protocol::Board& board_;
+  protocol::Observations posted_;
+  std::optional<Device> device_;
+  std::optional<Module> module_;
+  std::string target_;
+  abi::Scalars scalars_;
+  std::optional<Instance> instance_;
+  std::string memory_reply_;
+  std::string memory_error_;
+};
+
+}  // namespace twinstep

@@ -1,0 +1,65 @@
+// The memory of one instance of a target: its tensors, workspace and arenas.
+#pragma once
+
+#include <twinstep/step.hpp>
+
+#include "worker/allocation.hpp"
+
+#include <memory>
+
+namespace twinstep {
+
+class Instance {
+ public:
+  Instance(const Device& device, const abi::InstanceSpec& spec);
+
+  /// Serves a request from the target's Step, and returns an address. Throws UsageError on misuse.
+  char* serve(const abi::MemoryRequest& request);
+  /// Allocates the tensors that the target did not bind.
+  void finish_set_up();
+
+  void prepare(const protocol::RunCall& call);
+  /// Reads the outputs, and adds a fault for each thing that the call should not have changed.
+  void collect(const protocol::RunCall& call, protocol::CallResult& result);
+
+  /// Null for a tensor on the host.
+  const char* device_address(const std::string& tensor, const Extents& index);
+
+ private:
+  struct Tensor {
+    abi::TensorSpec spec;
+    std::optional<Layout> layout;
+    std::unique_ptr<Allocation> allocation;
+    std::vector<char> host;
+    /// The elements as they were last set or read, while they must stay so.
+    std::optional<Array> known;
+  };
+  struct Scratch {
+    std::unique_ptr<Allocation> allocation;
+    Workspace fill = Workspace::poisoned;
+  };
+  struct Arena {
+    ByteRange range;
+    Padding padding;
+    std::vector<ByteRange> gaps;
+  };
+
+  Tensor& find(const std::string& name);
+  void place(Tensor& tensor);
+  void bind(const abi::MemoryRequest& request);
+  char* reserve(const abi::MemoryRequest& request);
+  void reset(const Scratch& scratch) const;
+  void write(Tensor& tensor, const Array& values) const;
+  Array read(const Tensor& tensor) const;
+
+  const Device& device_;
+  std::vector<Tensor> tensors_;
+  std::map<std::string, Scratch> workspace_;
+  /// Outgrown workspace, which queued kernels may still use.
+  std::vector<std::unique_ptr<Allocation>> retired_;
+  std::vector<Arena> arenas_;
+  bool setting_up_ = true;
+  bool first_call_ = true;
+};
+
+}  // namespace twinstep

@@ -1,0 +1,99 @@
+#include "worker/layout.hpp"
+
+#include <core/errors.hpp>
+#include <core/text.hpp>
+
+#include <algorithm>
+#include <cstring>
+
+namespace twinstep {
+namespace {
+
+/// Calls `visit` with the offset of each element, in row-major order.
+template <class Visitor>
+void for_each_offset(const Extents& shape, const Extents& strides, Visitor&& visit,
+                     std::size_t axis = 0, std::int64_t offset = 0) {
+  if (axis == shape.size()) return visit(offset);
+  for (std::int64_t index = 0; index < shape[axis]; ++index) {
+    for_each_offset(shape, strides, visit, axis + 1, offset + index * strides[axis]);
+  }
+}
+
+}  // namespace
+
+Layout::Layout(char* first, DType dtype, Extents shape, Extents strides)
+    : element_size_(element_size(dtype)), shape_(std::move(shape)), strides_(std::move(strides)) {
+  const bool given = !strides_.empty();
+  if (given && strides_.size() != shape_.size()) {
+    throw UsageError(text("it is {} but its strides are {}; give one per axis", describe(shape_),
+                          describe(strides_)));
+  }
+  strides_.resize(shape_.size());
+  std::vector<std::pair<std::int64_t, std::int64_t>> axes;
+  std::int64_t dense = 1;
+  for (std::size_t axis = shape_.size(); axis-- > 0; dense *= shape_[axis]) {
+    if (!given) strides_[axis] = dense;
+    if (shape_[axis] == 1) continue;
+    row_major_ = row_major_ && strides_[axis] == dense;
+    axes.emplace_back(strides_[axis], shape_[axis]);
+  }
+
+  // From the finest axis up, each either lengthens the run or repeats it.
+  std::sort(axes.begin(), axes.end());
+  std::int64_t run = 1;
+  std::int64_t span = 1;
+  Extents repeats;
+  Extents steps;
+  for (const auto& [stride, size] : axes) {
+    if (stride < span) {
+      throw UsageError(text("it is {}, so the strides {} make elements overlap", describe(shape_),
+                            describe(strides_)));
+    }
+    if (stride == run) {
+      run *= size;
+    } else {
+      repeats.insert(repeats.begin(), size);
+      steps.insert(steps.begin(), stride);
+    }
+    span += stride * (size - 1);
+  }
+  for_each_offset(repeats, steps, [&](std::int64_t offset) {
+    runs_.push_back({first + offset * element_size_, first + (offset + run) * element_size_});
+  });
+}
+
+char* Layout::address_of(const Extents& index) const {
+  char* address = first();
+  for (std::size_t axis = 0; axis < shape_.size(); ++axis)
+    address += index.at(axis) * strides_[axis] * element_size_;
+  return address;
+}
+
+void Layout::scatter(const std::uint8_t* dense, std::uint8_t* image) const {
+  for_each_offset(shape_, strides_, [&](std::int64_t offset) {
+    std::memcpy(image + offset * element_size_, dense, element_size_);
+    dense += element_size_;
+  });
+}
+
+void Layout::gather(const std::uint8_t* image, std::uint8_t* dense) const {
+  for_each_offset(shape_, strides_, [&](std::int64_t offset) {
+    std::memcpy(dense, image + offset * element_size_, element_size_);
+    dense += element_size_;
+  });
+}
+
+std::vector<ByteRange> gaps(ByteRange whole, std::vector<ByteRange> taken) {
+  std::sort(taken.begin(), taken.end(), [](ByteRange a, ByteRange b) { return a.first < b.first; });
+  std::vector<ByteRange> free;
+  char* next = whole.first;
+  for (const ByteRange range : taken) {
+    if (range.first >= whole.end) break;
+    if (range.first > next) free.push_back({next, range.first});
+    next = std::max(next, range.end);
+  }
+  if (next < whole.end) free.push_back({next, whole.end});
+  return free;
+}
+
+}  // namespace twinstep

@@ -1,0 +1,43 @@
+// Where the elements of a strided tensor lie in memory.
+#pragma once
+
+#include <core/array.hpp>
+
+namespace twinstep {
+
+struct ByteRange {
+  char* first = nullptr;
+  char* end = nullptr;
+  std::size_t size() const { return end - first; }
+};
+
+class Layout {
+ public:
+  /// `strides` count elements; none means row-major. Throws UsageError if they do not suit the
+  /// shape, or make elements overlap.
+  Layout(char* first, DType dtype, Extents shape, Extents strides = {});
+
+  char* first() const { return extent().first; }
+  char* address_of(const Extents& index) const;
+  /// From the first element to the end of the last.
+  ByteRange extent() const { return {runs_.front().first, runs_.back().end}; }
+  /// The bytes that hold elements, in ascending order.
+  const std::vector<ByteRange>& runs() const { return runs_; }
+  bool is_row_major() const { return row_major_; }
+
+  /// Between dense elements and a host copy of the extent.
+  void scatter(const std::uint8_t* dense, std::uint8_t* image) const;
+  void gather(const std::uint8_t* image, std::uint8_t* dense) const;
+
+ private:
+  std::size_t element_size_;
+  Extents shape_;
+  Extents strides_;
+  std::vector<ByteRange> runs_;
+  bool row_major_ = true;
+};
+
+/// The parts of `whole` that none of `taken` covers.
+std::vector<ByteRange> gaps(ByteRange whole, std::vector<ByteRange> taken);
+
+}  // namespace twinstep

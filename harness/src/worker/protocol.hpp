@@ -1,0 +1,141 @@
+// What a worker is asked, and what it answers. It never learns expected values or a case's seed.
+#pragma once
+
+#include <core/case.hpp>
+#include <core/errors.hpp>
+#include <core/module_abi.hpp>
+#include <core/verdict.hpp>
+
+namespace twinstep::protocol {
+
+/// Holds the numbers of the channel's two descriptors. A worker takes no arguments, so that any
+/// command can run it.
+inline constexpr const char* channel_variable = "TWINSTEP_CHANNEL";
+
+enum class DeviceKind { automatic, gpu, emulator };
+TWINSTEP_SPELLINGS(DeviceKind, "auto", "gpu", "emulator")
+
+enum class Checks { none, bounds, all };
+TWINSTEP_SPELLINGS(Checks, "none", "bounds", "all")
+
+struct DeviceSettings {
+  DeviceKind kind = DeviceKind::automatic;
+  std::string gpu_model = "a100";
+  Checks checks = Checks::all;
+  TWINSTEP_FIELDS(kind, gpu_model, checks)
+};
+
+struct DeviceInfo {
+  DeviceKind kind = DeviceKind::emulator;
+  std::string name;
+  std::string cuda_version;
+  std::map<std::string, std::int64_t, std::less<>> facts;
+  TWINSTEP_FIELDS(kind, name, cuda_version, facts)
+};
+
+/// Gives a DeviceInfo.
+struct FindDevice {
+  DeviceSettings settings;
+  TWINSTEP_FIELDS(settings)
+};
+
+/// Gives an abi::Catalog.
+struct Load {
+  std::string module;
+  /// Without one, the module is only asked for its catalog and its references.
+  std::optional<DeviceSettings> device;
+  /// Leaves signals to a debugger.
+  bool debugged = false;
+  TWINSTEP_FIELDS(module, device, debugged)
+};
+
+/// Makes an instance of a target. This and the next two give a CallResult.
+struct SetUp {
+  std::string target;
+  abi::InstanceSpec instance;
+  abi::Scalars scalars;
+  EmulatorSeeds seeds;
+  TWINSTEP_FIELDS(target, instance, scalars, seeds)
+};
+
+/// Every tensor that is neither an output nor scratch must come out of the call unchanged.
+struct RunCall {
+  CallKind kind = CallKind::forward_backward;
+  Arrays writes;
+  abi::Scalars scalars;
+  std::vector<std::string> poisoned;
+  std::vector<std::string> outputs;
+  std::vector<std::string> scratch;
+  TWINSTEP_FIELDS(kind, writes, scalars, poisoned, outputs, scratch)
+};
+
+struct TearDown {};
+
+/// Gives a LastWriter.
+struct FindWriter {
+  std::string tensor;
+  Extents index;
+  TWINSTEP_FIELDS(tensor, index)
+};
+
+using Request =
+    std::variant<FindDevice, Load, abi::BuildRequest, SetUp, RunCall, TearDown, FindWriter>;
+
+struct Observations {
+  std::vector<Failure> faults;
+  /// What the emulator met and cannot run. It says nothing about the target.
+  std::string unsupported;
+  std::string bad_module;
+  TWINSTEP_FIELDS(faults, unsupported, bad_module)
+};
+
+struct CallResult {
+  Observations observed;
+  std::optional<std::string> declined;
+  /// The call did not finish, or its device has a sticky error. The worker must be replaced.
+  bool broken = false;
+  Arrays outputs;
+  TWINSTEP_FIELDS(observed, declined, broken, outputs)
+};
+
+struct LastWriter {
+  std::string kernel;
+  std::string description;
+  std::string location;
+  TWINSTEP_FIELDS(kernel, description, location)
+};
+
+/// An exception, on its way to the process that asked.
+struct Problem {
+  bool usage = false;
+  std::string message;
+  TWINSTEP_FIELDS(usage, message)
+
+  static Problem from(const std::exception& error) {
+    return {dynamic_cast<const UsageError*>(&error) != nullptr, error.what()};
+  }
+  [[noreturn]] void raise() const {
+    if (usage) throw UsageError(message);
+    throw std::runtime_error(message);
+  }
+};
+
+using Reply = std::variant<Problem, DeviceInfo, abi::Catalog, Model, CallResult, LastWriter>;
+
+/// What a worker keeps up to date on its channel's board, for the case that it dies.
+struct Board {
+  struct Frame {
+    char file[480];
+    std::uint64_t offset;
+  };
+  char kernel[2048];  ///< Of the last launch, mangled.
+  std::uint32_t grid[3];
+  std::uint32_t block[3];
+  std::uint32_t frame_count;
+  Frame frames[48];
+  /// This call's Observations so far. Checked code often exits at the first CUDA error.
+  std::uint32_t observed_size;
+  char observed[32768];
+};
+
+}  // namespace twinstep::protocol

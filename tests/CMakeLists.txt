@@ -23,3 +23,4 @@ twinstep_test(library_tests
 target_compile_options(library_tests PRIVATE -O0)
 
 add_subdirectory(emulator)
+add_subdirectory(harness)

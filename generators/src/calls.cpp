@@ -26,6 +26,7 @@ class Assembler {
   Assembler(Case& made, const Contract& contract) : case_(made), contract_(contract) {}
 
   void add_step(std::int64_t index) {
+    step_ = index;
     const std::string evaluation = label("evaluate", runs_backward(contract_) ? "never" : "before");
     const bool evaluates = offers(contract_, CallKind::evaluate);
     if (has_optimizer(case_.model)) {
@@ -39,6 +40,7 @@ class Assembler {
   }
 
   void add_initial_state() {
+    seed_ = static_cast<std::uint64_t>(number("seed.state", 0));
     for (const Port& port : case_.model.ports) {
       if (port.role == Role::hyperparameter) set(port, {number(port.name, 0)});
       if (!is_materialized(contract_, case_.model, port, case_.dtype)) continue;
@@ -56,6 +58,7 @@ class Assembler {
 
  private:
   void add_call(CallKind kind) {
+    seed_ = derive(static_cast<std::uint64_t>(number(batch_seed, 0)) + step_, spell(kind));
     for (const Port& port : case_.model.ports) {
       const bool batch = port.role == Role::input || port.role == Role::labels ||
                          (port.role == Role::upstream && kind == CallKind::forward_backward);
@@ -80,9 +83,7 @@ class Assembler {
   }
 
   std::vector<double> random(const Port& port) const {
-    const auto seed = static_cast<std::uint64_t>(number(values_seed, 0));
-    return make_values(case_.model, port, case_.choices,
-                       derive(derive(seed, case_.calls.size()), port.name));
+    return make_values(case_.model, port, case_.choices, derive(seed_, port.name));
   }
 
   std::vector<double> zeros(const Port& port) const {
@@ -97,6 +98,8 @@ class Assembler {
   Case& case_;
   const Contract& contract_;
   Arrays pending_;
+  std::int64_t step_ = 0;
+  std::uint64_t seed_ = 0;
 };
 
 }  // namespace
@@ -125,7 +128,7 @@ std::vector<Draw> trailing_draws(const Model& model, const Contract& contract) {
     if (port.role == Role::state && !runs_update(contract)) continue;
     for (Draw& draw : value_draws(port)) draws.push_back(std::move(draw));
   }
-  for (const char* name : {values_seed, "seed.schedule", "seed.arithmetic"})
+  for (const char* name : {"seed.state", batch_seed, "seed.schedule", "seed.arithmetic"})
     draws.push_back({seed_choice(name)});
   return draws;
 }

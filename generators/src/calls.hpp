@@ -7,8 +7,8 @@
 
 namespace twinstep {
 
-/// The choice that seeds every tensor's elements.
-inline constexpr const char* values_seed = "seed.values";
+/// Step n's data comes from this choice plus n, so adding 1 makes the second batch the first.
+inline constexpr const char* batch_seed = "seed.batches";
 
 /// The dtype and the number of steps. Constraints may name these.
 std::vector<Draw> leading_draws(const Contract& contract);

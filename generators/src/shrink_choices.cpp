@@ -93,7 +93,7 @@ class ChoiceShrinker {
     const Constraints rules = constraints();
     for (const std::int64_t size : smaller_sizes(present()[index])) {
       const std::optional<Choices> choices = resized(rules, index, size);
-      if (choices && adopt(*choices)) return true;
+      if (choices && (adopt(*choices) || adopt_last_batches(*choices))) return true;
     }
     return false;
   }
@@ -114,6 +114,14 @@ class ChoiceShrinker {
       }
     }
     return false;
+  }
+
+  /// With fewer steps, a failure that needs a late batch survives only if the first ones go.
+  bool adopt_last_batches(const Choices& choices) {
+    ChoiceValues wishes = values_of(choices);
+    const double dropped = values_of(present()).at("steps") - wishes.at("steps");
+    wishes.at(batch_seed) += dropped;
+    return dropped > 0 && shrinker_.adopt(generator_.make(wishes));
   }
 
   /// A scale or an offset that the failure needs may have to go further at a smaller size.

@@ -97,7 +97,7 @@ TEST(Cases, HaveTheSameBitsEverywhere) {
   std::uint64_t digest = 0;
   for (const Case& subject : sample(space(), 50))
     digest = derive(digest, wire::encode(subject.calls));
-  EXPECT_EQ(digest, 3340048442349154423U);
+  EXPECT_EQ(digest, 1603465235427691605U);
 }
 
 TEST(Cases, MeetConstraintsByConstructionAndStillVary) {

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Copies the built programs and the libraries that they need into BUILD/bundle.
+set -euo pipefail
+
+build=$1
+bundle=$build/bundle
+own=$bundle/lib/twinstep
+most_megabytes=50
+
+rm -rf "$bundle"
+mkdir -p "$bundle/bin" "$bundle/modules" "$own/system"
+cp "$build/bin/twinstep" "$bundle/bin"
+cp -r "$build/lib/twinstep/." "$own"
+cp "$build"/modules/*.so "$bundle/modules"
+
+# Left to the machine: the C and C++ runtimes, which every toolkit needs too, and NVIDIA's libraries.
+find "$build/bin/twinstep" "$build/lib/twinstep" "$build/modules" -type f -exec ldd {} + |
+  awk '$2 == "=>" && $3 ~ /^\// { print $3 }' | sort -u |
+  grep -Ev '/lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cudart|cublas|cublasLt|twinstep_emulator)\.so' |
+  xargs -d '\n' cp -L -t "$own/system"
+
+# shellcheck disable=SC2016  # The loader expands $ORIGIN.
+{
+  patchelf --set-rpath '$ORIGIN/../lib/twinstep/system' "$bundle/bin/twinstep"
+  find "$own" -maxdepth 1 -type f -exec patchelf --set-rpath '$ORIGIN:$ORIGIN/system' {} +
+  patchelf --set-rpath '$ORIGIN:$ORIGIN/..:$ORIGIN/../system' "$own"/stand-ins/*
+  patchelf --set-rpath '$ORIGIN' "$own"/system/*
+  patchelf --set-rpath '$ORIGIN/../lib/twinstep/system' "$bundle"/modules/*
+}
+
+megabytes=$(du -sm "$bundle" | cut -f1)
+echo "$bundle: $megabytes MB. Copy it anywhere, and run bin/twinstep doctor."
+if ((megabytes >= most_megabytes)); then
+  echo "it must stay under $most_megabytes MB" >&2
+  exit 1
+fi

@@ -16,15 +16,19 @@ namespace twinstep::emulator {
 class HostSite {
  public:
   static HostSite here();
+  /// The one call that will return to `return_address`.
+  static HostSite at(const void* return_address);
 
   /// "path:line" of the innermost caller that is the user's code, which leaves out the emulator,
   /// the stand-ins and system and toolkit headers. Empty if that code was built without `-g`.
   std::string location() const;
+  /// The same, followed by the lines that called it, up to `count` in all.
+  std::vector<std::string> locations(std::size_t count) const;
 
   friend bool operator==(const HostSite&, const HostSite&) = default;
 
  private:
-  std::array<const void*, 16> frames_{};
+  std::array<const void*, 48> frames_{};
 };
 
 /// Adds the site's line to `report.locations`, or to its detail the flag that would give one. Folds
@@ -41,7 +45,8 @@ struct Progress {
 /// What running a whole program adds to `Settings`. `configure` leaves these as they are.
 /// The callbacks may come from any thread, one at a time, and must not call the emulator.
 struct ProgramOptions {
-  /// Threads that run the blocks of a launch. Results and reports do not depend on it.
+  /// Threads that run the blocks of a launch. Results and reports do not depend on it, except
+  /// where blocks race and the race checks are off.
   unsigned jobs = 1;
   /// Whether a copy to the host is a result, so that uninitialised values in it are reported.
   bool copies_are_results = false;
@@ -65,6 +70,7 @@ struct LaunchCounts {
   std::uint64_t filtered = 0;  ///< Of those, run with bounds checks only by `checked_kernels`.
   std::uint64_t dropped = 0;   ///< Not run because of `max_launches`.
   std::uint64_t warp_instructions = 0;
+  std::uint64_t parallel_blocks = 0;  ///< Blocks that ran beside others, on several threads.
   std::string last_kernel;
 };
 LaunchCounts launch_counts();

@@ -55,7 +55,10 @@ std::vector<std::uint32_t> compact_records(Record* records, std::uint32_t first,
 
 std::uint32_t History::extend(std::uint32_t count) {
   const std::uint32_t first = size_.fetch_add(count);
-  if (first + count > capacity) throw std::bad_alloc();
+  if (first + count > capacity) {
+    size_ -= count;
+    throw std::bad_alloc();
+  }
   return first;
 }
 

@@ -115,20 +115,37 @@ void Observer::judge(const Run& run, unsigned index, Stamp other) {
   }
   const Wide variant =
       join(static_cast<Word>(earlier.location), static_cast<Word>(distance) + 8 * earlier.work);
-  report_once(warp_, *instruction_, Fault::race, variant, [&] {
-    const std::size_t position = run.position + (std::size_t{index} << run.page.shift());
-    const Allocation* allocation = span_.allocation;
-    const Part* part =
-        allocation == nullptr ? nullptr : allocation->part_at(allocation->address() + position);
-    const std::size_t start = allocation == nullptr ? span_.position
-                              : part == nullptr     ? 0
-                                                    : part->address - allocation->address();
-    const std::string name = allocation == nullptr
-                                 ? warp_.grid->program.shared[span_.window].name
-                                 : name_at(*allocation, allocation->address() + position);
-    return describe_race(describe_party(own_, lane), describe_party(earlier, lane_of(other)),
-                         distance, name, position - start);
-  });
+  report_once(warp_, *instruction_, Fault::race, variant,
+              [&] { return describe(run, index, other, distance); });
+}
+
+Report Observer::describe(const Run& run, unsigned index, Stamp other, Distance distance) const {
+  const std::size_t position = run.position + (std::size_t{index} << run.page.shift());
+  const Allocation* allocation = span_.allocation;
+  const Part* part =
+      allocation == nullptr ? nullptr : allocation->part_at(allocation->address() + position);
+  const std::size_t start = allocation == nullptr ? span_.position
+                            : part == nullptr     ? 0
+                                                  : part->address - allocation->address();
+  const std::string name = allocation == nullptr
+                               ? warp_.grid->program.shared[span_.window].name
+                               : name_at(*allocation, allocation->address() + position);
+  return describe_race(describe_party(own_, run.lane_at(index)),
+                       describe_party(record(other), lane_of(other)), distance, name,
+                       position - start);
+}
+
+void Observer::report_stale_read(const Run& run) {
+  for (unsigned index = 0; index < run.count; ++index) {
+    const Stamp writer = run.page.write[run.first + index];
+    if (writer < warp_.grid->underway.first_stamp() || record(writer).alike != Distance::ordered ||
+        exact_distance(writer, run.lane_at(index)) != Distance::ordered) {
+      continue;  // An unordered write is judged as any other.
+    }
+    return report_once(warp_, *instruction_, Fault::race,
+                       static_cast<Word>(record(writer).location),
+                       [&] { return describe(run, index, writer, Distance::ordered); });
+  }
 }
 
 void Observer::keep_reader(Page& page, unsigned granule, Stamp reader, unsigned lane) {

@@ -34,6 +34,15 @@ class Observer {
   /// `values` is what the run stores, if that is known.
   [[gnu::noinline]] void write_each(const Run& run, const std::byte* values, bool after_reads);
 
+  /// For a read that is not coherent: any write of this launch is a race, ordered or not.
+  void check_unwritten(const Run& run) {
+    const Plane& writes = run.page.write;
+    Stamp latest = 0;
+    for (unsigned index = 0; index < run.count && !writes.each.empty(); ++index)
+      latest = std::max(latest, writes.each[run.first + index]);
+    if (latest >= warp_.grid->underway.first_stamp()) report_stale_read(run);
+  }
+
   Stamp stamp() const { return stamp_; }
 
  private:
@@ -65,6 +74,8 @@ class Observer {
   Stamp add_record(const Record& record);
   void keep_reader(Page& page, unsigned granule, Stamp reader, unsigned lane);
   void judge(const Run& run, unsigned index, Stamp other);
+  Report describe(const Run& run, unsigned index, Stamp other, Distance distance) const;
+  [[gnu::noinline]] void report_stale_read(const Run& run);
 
   Warp& warp_;
   const Instruction* instruction_ = nullptr;
@@ -84,6 +95,7 @@ template <unsigned Count>
 Distance Observer::common_distance(const Plane& plane, const Run& run) {
   if (plane.each.empty()) return coarse_distance(plane.all);
   const Stamp* stamps = &plane.each[run.first];
+  if (Count != 0) prefetch_ahead(stamps);
   const unsigned count = Count != 0 ? Count : run.count;
   Stamp bits = 0;
   if (stamps[0] < floor_) {

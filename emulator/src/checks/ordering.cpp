@@ -61,7 +61,8 @@ bool covers(const Publication& publication, const Record& record, unsigned lane,
   // The access that raises the flag comes after the fence, and is seen all the same.
   const bool raises = record.manner.strong && record.warp == publication.warp &&
                       record.time == publication.previous_time;
-  if (record.time >= fenced && !raises) return false;
+  // A read needs no fence: its value has arrived by then. In-place scans rely on that.
+  if (record.time >= fenced && !raises && record.manner.write) return false;
   if (record.time < publication.block_synced) return true;
   return record.warp == publication.warp &&
          (has_lane(publication.lanes, lane) || record.time < publication.warp_synced ||
@@ -135,7 +136,7 @@ void fence(Warp& warp, bool whole_device) {
 
 void publish(Warp& warp, Mask lanes, Channel channel, bool needs_fence) {
   Block& block = *warp.block;
-  if (needs_fence && block.order.fenced == 0) return;
+
   GridOrder& grid = block.worker->order;
   const Wide name = channel.in_block ? ~join(channel.key, block.number) : channel.key;
   const std::uint32_t chain =

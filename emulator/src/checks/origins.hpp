@@ -20,6 +20,7 @@ struct OriginFacts {
   std::string detail;
   /// The compiler leaves registers unwritten in correct code, and may then branch on them.
   bool may_decide_branches = false;
+  bool on_stack = false;  ///< Where the padding of structures is left unwritten.
 };
 
 class Origins {

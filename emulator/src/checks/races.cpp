@@ -19,7 +19,7 @@ void for_each_run(const Span& span, bool skip_repeats, Visit visit) {
   const unsigned width_shift = std::countr_zero(span.bytes);
   for (Mask left = span.lanes; left != 0;) {
     const unsigned lane = first_lane(left);
-    const Word offset = span.offset(lane);
+    const Word offset = span.offsets[lane];
     const std::size_t position = span.position + offset;
     const auto room = static_cast<unsigned>((page_bytes - position % page_bytes) >> width_shift);
     const unsigned limit = std::min<unsigned>(std::countr_one(left >> lane), room);
@@ -52,33 +52,53 @@ void read_run(Observer& observer, const Run& run) {
   if (!done) observer.read_each(run);
 }
 
-Wide chunks_of(const SharedHistory& history, const Span& span) {
+std::pair<Word, Word> hull_of(const Span& span) {
   Word lowest = span.offsets[0];
-  Word highest = span.offset(warp_size - 1);
+  Word highest = span.offsets[warp_size - 1];
   if (span.shape > Shape::uniform) {
     for (const Word offset : span.offsets.words) {
       lowest = std::min(lowest, offset);
       highest = std::max(highest, offset);
     }
   }
+  return {lowest, highest};
+}
+
+Wide chunks_of(const SharedHistory& history, const Span& span) {
+  const auto [lowest, highest] = hull_of(span);
   return history.chunks(span.position + lowest, span.position + highest + span.bytes - 1);
 }
 
-bool window_is_defined(Block& block, const Span& span) {
+/// False may be wrong.
+bool is_defined_in_shared(Block& block, const Span& span) {
+  SharedHistory& history = block.history;
+  if (history.is_known_defined(span.window)) return true;
+  const auto holds = [&](std::size_t offset, std::size_t bytes) {
+    bool defined = true;
+    history.shadow.for_each_piece(
+        offset, bytes, [&](const Page& page, std::size_t inside, std::size_t count, std::size_t) {
+          defined = defined && page.is_defined(inside, count);
+        });
+    return defined;
+  };
   const Extent window = block.windows[span.window];
-  bool defined = true;
+  bool clean_pages = true;
   for (std::size_t page = window.offset >> page_shift;
        page <= (window.offset + window.bytes - 1) >> page_shift; ++page) {
-    defined &= span.shadow->page(page).all_defined();
+    clean_pages &= history.shadow.page(page).all_defined();
   }
-  return defined;
+  if (clean_pages && span.window < 64) history.defined_windows |= Wide{1} << span.window;
+  if (clean_pages) return true;
+  const auto [lowest, highest] = hull_of(span);
+  return highest - lowest < sizeof(Payload) &&
+         holds(span.position + lowest, highest - lowest + span.bytes);
 }
 
 struct CheckRead {
   template <class Processor>
   static bool run(Warp& warp, const Instruction& instruction, const Span& span) {
     if (span.allocation == nullptr && instruction.step->access.read_only_phase)
-      return window_is_defined(*warp.block, span);
+      return is_defined_in_shared(*warp.block, span);
     Observer observer(warp, instruction, span, false);
     if (span.allocation == nullptr) {
       SharedHistory& history = warp.block->history;
@@ -87,11 +107,13 @@ struct CheckRead {
         history.deferred.push_back({span, &warp, observer.stamp()});
         history.deferred_chunks |= chunks;
         if (history.deferred.size() >= max_deferred_reads) stamp_deferred_reads(*warp.block);
-        return window_is_defined(*warp.block, span);
+        return is_defined_in_shared(*warp.block, span);
       }
     }
     bool defined = true;
+    const bool read_only = instruction.step->access.manner.read_only;
     for_each_run(span, true, [&](const Run& run) {
+      if (read_only) observer.check_unwritten(run);
       read_run(observer, run);
       defined = defined &&
                 (run.page.all_defined() ||

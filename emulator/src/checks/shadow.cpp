@@ -40,10 +40,6 @@ void Page::restart(Stamp writer) {
   shift_ = 4;
 }
 
-bool Page::is_defined(std::size_t offset, std::size_t count) const {
-  return undefined_ == 0 || (!marks_.empty() && count_marked(&marks_[offset], count) == 0);
-}
-
 void Page::expand_marks() {
   if (marks_.empty()) marks_.assign(bytes_, undefined_ == 0 ? 0 : 1);
 }

@@ -54,7 +54,12 @@ class Page {
   void restart(Stamp writer);
 
   bool all_defined() const { return undefined_ == 0; }
-  bool is_defined(std::size_t offset, std::size_t count) const;
+  bool is_defined(std::size_t offset, std::size_t count) const {
+    if (marks_.empty() || undefined_ == 0) return undefined_ == 0;
+    std::uint8_t marks = 0;
+    for (std::size_t index = offset; index < offset + count; ++index) marks |= marks_[index];
+    return marks == 0;
+  }
   Origin origin(std::size_t offset) const {
     if (marks_.empty()) return undefined_ == 0 ? Origin::defined : never_written;
     return marks_[offset] < 2 ? Origin{marks_[offset]} : palette_[marks_[offset] - 2];

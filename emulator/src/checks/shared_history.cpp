@@ -9,7 +9,9 @@ constexpr std::size_t least_threshold = 32768;
 
 }  // namespace
 
-void SharedHistory::start_block(std::size_t bytes, std::span<const Extent> windows) {
+void SharedHistory::start_block(const Program& program, std::span<const Extent> windows) {
+  const std::size_t bytes = windows[0].offset + windows[0].bytes;
+  defined_windows = 0;
   if (bytes != size) {
     size = bytes;
     shadow.reset(bytes, true);
@@ -17,8 +19,10 @@ void SharedHistory::start_block(std::size_t bytes, std::span<const Extent> windo
     chunk_shift = std::bit_width(bytes / 64);
   }
   shadow.set_origin(0, bytes, Origin::defined);
-  for (const Extent& window : windows)
-    shadow.set_origin(window.offset, window.bytes, never_written);
+  for (std::size_t index = 0; index < windows.size(); ++index) {
+    if (!program.shared[index].of_driver)
+      shadow.set_origin(windows[index].offset, windows[index].bytes, never_written);
+  }
   start_phase();
 }
 

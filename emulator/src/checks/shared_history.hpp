@@ -20,10 +20,13 @@ struct SharedHistory {
     Stamp stamp;
   };
 
-  void start_block(std::size_t bytes, std::span<const Extent> windows);
+  void start_block(const Program& program, std::span<const Extent> windows);
   void start_phase();
   void collect_if_due(Block& block);
 
+  bool is_known_defined(Word window) const {
+    return window < 64 && (defined_windows >> window & 1) != 0;
+  }
   Stamp floor() const { return first_record * warp_size; }
   /// One bit for each 64th of the memory that the bytes from `first` to `last` touch.
   Wide chunks(std::size_t first, std::size_t last) const {
@@ -32,6 +35,7 @@ struct SharedHistory {
 
   Shadow shadow;
   std::size_t size = 0;
+  Wide defined_windows = 0;
   std::uint32_t first_record = 1;
   std::vector<Record> records;
   std::size_t threshold = 0;

@@ -33,6 +33,10 @@ Scope scope_of(Distance distance, const Party& later, const Party& earlier) {
   if (later.work->id == 0)
     return {"with the host", "Synchronize with the stream before the host touches this memory."};
   switch (distance) {
+    case Distance::ordered:
+      return {"with the read-only cache",
+              "__ldg() and const __restrict__ promise that nothing writes the data during the "
+              "launch, so this read may be stale."};
     case Distance::lane:
       return {"within a warp",
               "The threads of a warp do not run in step: put __syncwarp() between the two."};

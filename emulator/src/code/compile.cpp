@@ -128,6 +128,7 @@ std::unique_ptr<Program> compile(const ptx::Module& module, const ptx::Function&
   for (std::uint32_t index = 0; index < linker.functions.size(); ++index)
     append_routine(linker, index);
   classify_accesses(*program);
+  find_read_only_phases(*program);
   make_instructions(*program);
   return program;
 }
@@ -137,7 +138,7 @@ void choose_contractions(Program& program, std::uint64_t arithmetic_seed) {
   std::uint64_t ordinal = 0;
   for (std::size_t index = 0; index < program.steps.size(); ++index) {
     Step& step = program.steps[index];
-    if (step.role != Role::pure || step.alternative == nullptr) continue;
+    if (step.form != Form::contractible) continue;
     // Copies of one expression, made by inlining or unrolling, are treated alike.
     std::uint64_t identity = ++ordinal;
     if (step.line.location != Location::unknown) {

@@ -94,6 +94,27 @@ void Decoder::declare_parameters() {
   routine().parameters = place(function_.parameters);
 }
 
+/// A GPU gives each thread 1 KiB of stack unless the program asks for more.
+void Decoder::reserve_dynamic_stack() {
+  static const ptx::Variable stack{
+      .name = ".stack", .space = Space::local, .alignment = 16, .bytes = 4096};
+  const auto user = std::find_if(
+      body_.statements.begin(), body_.statements.end(), [](const ptx::Statement& statement) {
+        return statement.kind == Kind::instruction && statement.text.starts_with("alloca");
+      });
+  if (user == body_.statements.end()) return;
+  statement_ = &*user;
+  declare(stack);
+  stack_top_ = scratch();
+  draft_.scratch.back() = false;
+  copy(*stack_top_, symbol_address(stack.name, 0)[0]);
+}
+
+Slot Decoder::stack_top() const {
+  require(stack_top_.has_value());
+  return *stack_top_;
+}
+
 /// The innermost inlined call in the user's code, or else the outermost one.
 SourceLine Decoder::source_line(int position) {
   SourceLine line;
@@ -175,6 +196,7 @@ Draft Decoder::decode() && {
   std::size_t next_label = 0;
   scopes_.push_back(std::move(scopes[next_scope++]));
   declare_parameters();
+  reserve_dynamic_stack();
   for (const ptx::Statement& statement : body_.statements) {
     switch (statement.kind) {
       case Kind::open:

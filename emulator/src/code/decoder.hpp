@@ -92,6 +92,8 @@ class Decoder {
   Slot literal(Word value) { return linker_.constant({Constant::Source::literal, value}); }
   Slot scratch();
   Slot carry();
+  /// The next free local address, in a function that uses `alloca`.
+  Slot stack_top() const;
 
   /// The reference lasts until the next step is emitted.
   Step& emit(Handler handler, Slots destinations, Slots sources);
@@ -118,6 +120,7 @@ class Decoder {
   std::vector<Scope> find_labels();
   void declare(const ptx::Variable& variable);
   void declare_parameters();
+  void reserve_dynamic_stack();
   std::optional<Binding> find(std::string_view name) const;
   std::optional<Slots> find_register(std::string_view name) const;
   Slots symbol_address(std::string_view name, Wide offset);
@@ -134,6 +137,7 @@ class Decoder {
   Draft draft_;
   std::vector<Scope> scopes_;
   std::optional<Slot> carry_;
+  std::optional<Slot> stack_top_;
 
   const ptx::Statement* statement_ = nullptr;
   std::string_view name_;

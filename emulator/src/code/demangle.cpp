@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "code/module.hpp"
+#include "code/locations.hpp"
 
 namespace twinstep::emulator {
 

@@ -16,8 +16,39 @@ inline constexpr unsigned warp_size = 32;
 inline constexpr Mask all_lanes = 0xFFFFFFFF;
 inline constexpr Word all_bits = 0xFFFFFFFF;
 
+/// Copies in one wide piece. A compiler's own copy may use narrower ones, and a wide load must then
+/// wait until those have reached the cache.
+inline void copy_eight_words(void* to, const void* from) {
+  struct [[gnu::packed, gnu::may_alias]] Eight {
+    Word words __attribute__((vector_size(32)));
+  };
+  static_cast<Eight*>(to)->words = static_cast<const Eight*>(from)->words;
+}
+
+inline void copy_row(void* to, const void* from) {
+#pragma GCC unroll 4
+  for (unsigned byte = 0; byte < warp_size * sizeof(Word); byte += 32) {
+    copy_eight_words(static_cast<char*>(to) + byte, static_cast<const char*>(from) + byte);
+  }
+}
+
+// Before a loop over lanes whose rows are either the same or apart.
+#if defined(__clang__)
+#define TWINSTEP_LANES_ARE_INDEPENDENT
+#else
+#define TWINSTEP_LANES_ARE_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
 /// A 32-bit register of a whole warp. Narrower values are zero-extended; wider ones take two rows.
 struct alignas(64) Row {
+  Row() = default;
+  Row(const Row& other) noexcept { copy_row(words, other.words); }
+  Row& operator=(
+      const Row& other) noexcept {  // NOLINT(bugprone-unhandled-self-assignment): it is safe.
+    copy_row(words, other.words);
+    return *this;
+  }
+
   Word& operator[](unsigned lane) { return words[lane]; }
   Word operator[](unsigned lane) const { return words[lane]; }
   void fill(Word value) {
@@ -45,11 +76,9 @@ constexpr Word spread(Mask lanes, unsigned lane) {
 }
 
 inline void copy_lanes(Row& to, const Row& from, Mask lanes) {
-  Row merged;
-  for (unsigned lane = 0; lane < warp_size; ++lane) {
-    merged[lane] = to[lane] ^ ((to[lane] ^ from[lane]) & spread(lanes, lane));
-  }
-  to = merged;
+  TWINSTEP_LANES_ARE_INDEPENDENT
+  for (unsigned lane = 0; lane < warp_size; ++lane)
+    to[lane] ^= (to[lane] ^ from[lane]) & spread(lanes, lane);
 }
 
 inline Mask nonzero_lanes(const Row& row) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <mutex>
+#include <set>
 #include <unordered_map>
 #include <vector>
 
@@ -13,6 +14,7 @@ struct Table {
   std::mutex mutex;
   std::vector<std::string> texts{""};
   std::unordered_map<std::string, Location> known;
+  std::set<std::string, std::less<>> kernels;
 };
 
 Table& table() {
@@ -34,6 +36,25 @@ Location intern_location(std::string_view path, std::uint32_t line) {
 std::string location_text(Location location) {
   const std::lock_guard lock(table().mutex);
   return table().texts[static_cast<std::size_t>(location)];
+}
+
+void note_kernel(std::string_view mangled_name) {
+  const std::lock_guard lock(table().mutex);
+  table().kernels.emplace(mangled_name);
+}
+
+bool is_kernel_name(std::string_view name) {
+  const std::string plain = demangle(name);
+  const std::string_view untemplated = std::string_view(plain).substr(0, plain.find('<'));
+  const std::string_view bare = untemplated.substr(untemplated.rfind(':') + 1);
+  const std::lock_guard lock(table().mutex);
+  return std::any_of(
+      table().kernels.begin(), table().kernels.end(), [&](const std::string& kernel) {
+        if (!name.starts_with("_Z"))
+          return kernel == bare ||
+                 kernel.find(std::to_string(bare.size()) + std::string(bare)) != kernel.npos;
+        return kernel.find(bare) != kernel.npos && demangle(kernel) == plain;
+      });
 }
 
 bool is_library_path(std::string_view path) {

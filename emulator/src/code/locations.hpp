@@ -20,6 +20,14 @@ Location intern_location(std::string_view path, std::uint32_t line);
 /// "path:line", or empty.
 std::string location_text(Location location);
 
+/// Without the return type and the parameter list.
+std::string demangle(std::string_view name);
+
+/// nvcc gives each kernel a host function of the same name, whose line is not that of any launch.
+void note_kernel(std::string_view mangled_name);
+/// Takes a mangled name, or a plain one without its scope.
+bool is_kernel_name(std::string_view name);
+
 /// Whether a file belongs to the system or the CUDA toolkit, and so is not where a user would look.
 bool is_library_path(std::string_view path);
 

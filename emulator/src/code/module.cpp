@@ -170,6 +170,7 @@ Kernel* register_kernel(Module* module, std::string_view mangled_name) {
   Kernel& kernel = module->kernels[std::string(mangled_name)];
   kernel.module = module;
   kernel.mangled_name = mangled_name;
+  note_kernel(mangled_name);
   return &kernel;
 }
 

@@ -31,9 +31,6 @@ void choose_contractions(Program& program, std::uint64_t arithmetic_seed);
 
 std::vector<ParameterLayout> lay_out_parameters(const ptx::Function& kernel);
 
-/// Without the return type and the parameter list.
-std::string demangle(std::string_view name);
-
 class Kernel {
  public:
   Module* module = nullptr;

@@ -29,8 +29,7 @@ Graph split_blocks(Draft draft) {
   for (BasicBlock& block : graph.blocks) {
     if (block.steps.empty()) continue;
     Step& last = block.steps.back();
-    block.falls_through =
-        last.role < Role::branch || (last.role == Role::branch && !last.sources.empty());
+    block.falls_through = falls_through(last);
     if (last.role < Role::branch) continue;
     for (std::uint32_t& target : last.targets) target = block_at[draft.labels[target]];
   }

@@ -37,6 +37,10 @@ void simplify(Graph& graph, Linker& linker);
 /// Maps virtual registers to as few rows as it can. Returns how many the frame needs.
 std::uint32_t assign_rows(Graph& graph, Program& program);
 
+/// On the whole program: finds the loads that no write to shared memory can race with, since there
+/// is none between the barriers around them.
+void find_read_only_phases(Program& program);
+
 /// Calls `visit` with a reference to each slot that the step reads.
 template <class StepType, class Visit>
 void for_each_read(StepType& step, Visit visit) {

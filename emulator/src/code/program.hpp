@@ -65,6 +65,7 @@ struct SharedVariable {
   std::string name;
   std::size_t offset = 0;  ///< In the block's storage.
   std::size_t bytes = 0;
+  bool of_driver = false;  ///< Libraries set it up bit by bit, so it counts as initialised.
 };
 
 /// Bytes of a stack frame.

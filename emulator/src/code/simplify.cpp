@@ -116,14 +116,14 @@ void fuse_address(Step& sum, const Definitions& definitions) {
   for (const std::size_t side : {2, 0}) {
     const Step* product = definitions.find(sum.sources[side]);
     if (product == nullptr || product != definitions.find(sum.sources[side + 1]) ||
-        (product->form != Form::wide_signed_product &&
-         product->form != Form::wide_unsigned_product) ||
+        product->form != Form::wide_offset ||
         product->destinations != Slots{sum.sources[side], sum.sources[side + 1]}) {
       continue;
     }
-    sum.sources = {product->sources[0], product->sources[1], sum.sources[2 - side],
-                   sum.sources[3 - side]};
-    sum.run = wide_multiply_add_handler(product->form == Form::wide_signed_product);
+    Slots sources = product->sources;
+    sources.insert(sources.end(), {sum.sources[2 - side], sum.sources[3 - side]});
+    sum.sources = std::move(sources);
+    sum.run = product->alternative;
     sum.form = Form::other;
     return;
   }

@@ -80,10 +80,10 @@ enum class Form : std::uint8_t {
   copy,
   select,
   compare,
-  scale,  ///< A product or a left shift, whose result is no pointer.
-  wide_signed_product,
-  wide_unsigned_product,
+  scale,        ///< A product or a left shift, whose result is no pointer.
+  wide_offset,  ///< A 64-bit `scale`, whose alternative also adds a base.
   wide_sum,
+  contractible,
   loose_product,  ///< This and the next two have no rounding modifier, so ptxas may fuse them.
   loose_sum,
   loose_difference,
@@ -115,6 +115,8 @@ struct Manner {
   bool compare_and_swap : 1 = false;
   bool seeds_swap : 1 = false;  ///< A plain read that may be the first guess of such a swap.
 
+  bool read_only : 1 = false;  ///< Through a cache that does not see the launch's own writes.
+
   bool operator==(const Manner&) const = default;
 };
 
@@ -136,7 +138,7 @@ struct Access {
 
 struct Step {
   Handler run = nullptr;
-  Handler alternative = nullptr;  ///< The unfused form of a multiply-add, or a branch that waits.
+  Handler alternative = nullptr;  ///< A second form that a later pass may choose.
   ScalarFunction scalar = nullptr;
   void (*collective)(Warp&, const Instruction&, Mask) = nullptr;
   Slots destinations;
@@ -156,6 +158,10 @@ struct Step {
   std::string_view opcode;
   SourceLine line;
 };
+
+inline bool falls_through(const Step& step) {
+  return step.role < Role::branch || (step.role == Role::branch && !step.sources.empty());
+}
 
 inline constexpr std::size_t inline_slots = 10;
 

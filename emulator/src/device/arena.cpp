@@ -48,9 +48,13 @@ std::string Allocation::description() const {
   const char* what = kind == MemoryKind::device    ? "buffer"
                      : kind == MemoryKind::managed ? "managed buffer"
                                                    : "host buffer";
-  const std::string line = allocated_at.location();
-  if (line.empty()) return fmt::format("a {}", what);
-  return fmt::format("the {} allocated at {}", what, line.substr(line.rfind('/') + 1));
+  // Programs often allocate through a wrapper of their own, so one line would not tell buffers
+  // apart.
+  std::vector<std::string> lines = allocated_at.locations(2);
+  for (std::string& line : lines) line.erase(0, line.rfind('/') + 1);
+  if (lines.empty()) return fmt::format("a {}", what);
+  return fmt::format("the {} allocated at {}{}", what, lines[0],
+                     lines.size() > 1 ? " from " + lines[1] : "");
 }
 
 /// Hosts with fewer address bits, or a limit on address space, get smaller regions.

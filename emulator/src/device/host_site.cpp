@@ -5,6 +5,7 @@
 #include <unwind.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -16,8 +17,9 @@
 namespace twinstep::emulator {
 namespace {
 
-/// A frame either is the user's, with or without a line, or is passed over.
-using Resolution = std::optional<std::string>;
+/// The user's lines in a frame, innermost first. One empty line stands for code with no
+/// information.
+using Resolution = std::vector<std::string>;
 
 /// Only what is in the file itself counts: a search for separate debug files may go to the network.
 int no_separate_debug_file(Dwfl_Module*, void**, const char*, Dwarf_Addr, const char*, const char*,
@@ -35,37 +37,57 @@ bool belongs_to_runtime(const void* address) {
          path.starts_with("/lib") || path.starts_with("/usr/lib");
 }
 
-Resolution user_line(const char* folder, const char* file, Dwarf_Word line) {
-  if (file == nullptr || line == 0) return std::nullopt;
-  const std::string path =
-      file[0] == '/' || folder == nullptr ? file : std::string(folder) + '/' + file;
-  // nvcc generates the stubs that launch kernels.
-  if (is_library_path(path) || path.ends_with(".stub.c")) return std::nullopt;
-  return path + ':' + std::to_string(line);
+/// nvcc generates stubs that launch kernels.
+bool is_users(const char* function) {
+  return function == nullptr ||
+         (std::string_view(function).find("__device_stub_") == std::string_view::npos &&
+          !is_kernel_name(function));
 }
 
-Resolution inlined_caller(Dwarf_Die* unit, Dwarf_Addr address, const char* folder) {
+void add_line(Resolution& lines, const char* function, const char* folder, const char* file,
+              Dwarf_Word line) {
+  if (file == nullptr || line == 0) return;
+  const std::string path =
+      std::filesystem::path(file[0] == '/' || folder == nullptr ? file
+                                                                : std::string(folder) + '/' + file)
+          .lexically_normal();
+  if (!is_library_path(path) && !path.ends_with(".stub.c") && is_users(function))
+    lines.push_back(path + ':' + std::to_string(line));
+}
+
+/// Walks out through the functions that were inlined at the address, ending in `symbol`.
+Resolution lines_at(Dwarf_Die* unit, Dwarf_Addr address, Dwfl_Line* entry, const char* symbol) {
+  int first_line = 0;
+  const char* file = dwfl_lineinfo(entry, nullptr, &first_line, nullptr, nullptr, nullptr);
+  const char* folder = dwfl_line_comp_dir(entry);
+  Dwarf_Word line = first_line;
   Dwarf_Files* files = nullptr;
   Dwarf_Die* innermost = nullptr;
-  if (dwarf_getsrcfiles(unit, &files, nullptr) != 0 ||
-      dwarf_getscopes(unit, address, &innermost) <= 0)
-    return std::nullopt;
   Dwarf_Die* scopes = nullptr;
-  const int count = dwarf_getscopes_die(innermost, &scopes);
-  std::free(innermost);
-  const std::unique_ptr<Dwarf_Die, void (*)(void*)> owner(scopes, std::free);
-  for (int index = 0; index < count; ++index) {
-    Dwarf_Attribute attribute;
-    Dwarf_Word file = 0;
-    Dwarf_Word line = 0;
-    if (dwarf_formudata(dwarf_attr(&scopes[index], DW_AT_call_file, &attribute), &file) != 0 ||
-        dwarf_formudata(dwarf_attr(&scopes[index], DW_AT_call_line, &attribute), &line) != 0) {
-      continue;
-    }
-    if (Resolution found = user_line(folder, dwarf_filesrc(files, file, nullptr, nullptr), line))
-      return found;
+  int count = 0;
+  if (dwarf_getsrcfiles(unit, &files, nullptr) == 0 &&
+      dwarf_getscopes(unit, address, &innermost) > 0) {
+    count = dwarf_getscopes_die(innermost, &scopes);
+    std::free(innermost);
   }
-  return std::nullopt;
+  const std::unique_ptr<Dwarf_Die, void (*)(void*)> owner(scopes, std::free);
+  Resolution lines;
+  for (int index = 0; index < count; ++index) {
+    if (dwarf_tag(&scopes[index]) != DW_TAG_inlined_subroutine) continue;
+    Dwarf_Attribute attribute;
+    const char* mangled =
+        dwarf_formstring(dwarf_attr_integrate(&scopes[index], DW_AT_linkage_name, &attribute));
+    add_line(lines, mangled != nullptr ? mangled : dwarf_diename(&scopes[index]), folder, file,
+             line);
+    Dwarf_Word file_number = 0;
+    const bool known =
+        dwarf_formudata(dwarf_attr(&scopes[index], DW_AT_call_file, &attribute), &file_number) ==
+            0 &&
+        dwarf_formudata(dwarf_attr(&scopes[index], DW_AT_call_line, &attribute), &line) == 0;
+    file = known ? dwarf_filesrc(files, file_number, nullptr, nullptr) : nullptr;
+  }
+  add_line(lines, symbol, folder, file, line);
+  return lines;
 }
 
 class Resolver {
@@ -87,23 +109,14 @@ class Resolver {
   }
 
   Resolution look_up(const void* frame) {
-    if (belongs_to_runtime(frame)) return std::nullopt;
+    if (belongs_to_runtime(frame)) return {};
     const auto address = reinterpret_cast<Dwarf_Addr>(frame);
     Dwfl_Module* module = find_module(address);
     Dwarf_Addr bias = 0;
     Dwarf_Die* unit = module == nullptr ? nullptr : dwfl_module_addrdie(module, address, &bias);
     Dwfl_Line* entry = unit == nullptr ? nullptr : dwfl_module_getsrc(module, address);
-    if (entry == nullptr) return "";
-    int line = 0;
-    const char* file = dwfl_lineinfo(entry, nullptr, &line, nullptr, nullptr, nullptr);
-    const char* folder = dwfl_line_comp_dir(entry);
-    // The stub that launches a kernel bears the line of the kernel's definition.
-    const char* symbol = dwfl_module_addrname(module, address);
-    if (symbol != nullptr &&
-        std::string_view(symbol).find("__device_stub_") != std::string_view::npos)
-      return std::nullopt;
-    if (Resolution found = user_line(folder, file, line)) return found;
-    return inlined_caller(unit, address - bias, folder);
+    if (entry == nullptr) return Resolution(1);
+    return lines_at(unit, address - bias, entry, dwfl_module_addrname(module, address));
   }
 
   std::mutex mutex_;
@@ -132,13 +145,29 @@ HostSite HostSite::here() {
   return site;
 }
 
-std::string HostSite::location() const {
+HostSite HostSite::at(const void* return_address) {
+  HostSite site;
+  if (return_address != nullptr) site.frames_[0] = static_cast<const char*>(return_address) - 1;
+  return site;
+}
+
+std::vector<std::string> HostSite::locations(std::size_t count) const {
   static auto* const resolver = new Resolver;  // Still needed while the program's destructors run.
+  std::vector<std::string> lines;
   for (const void* frame : frames_) {
     if (frame == nullptr) break;
-    if (const Resolution found = resolver->resolve(frame)) return *found;
+    for (const std::string& line : resolver->resolve(frame)) {
+      if (line.empty()) return lines;
+      lines.push_back(line);
+      if (lines.size() == count) return lines;
+    }
   }
-  return {};
+  return lines;
+}
+
+std::string HostSite::location() const {
+  const std::vector<std::string> lines = locations(1);
+  return lines.empty() ? "" : lines[0];
 }
 
 }  // namespace twinstep::emulator

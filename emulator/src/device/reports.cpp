@@ -7,6 +7,24 @@
 
 namespace twinstep::emulator {
 
+namespace {
+
+/// Library kernels have template arguments that run to pages.
+void cut_template_arguments(std::string& text) {
+  constexpr std::size_t longest = 60;
+  std::size_t start = 0;
+  int depth = 0;
+  for (std::size_t index = 0; index < text.size(); ++index) {
+    if (text[index] == '\n') depth = 0;
+    if (text[index] == '<' && depth++ == 0) start = index;
+    if (text[index] != '>' || depth == 0 || --depth > 0 || index - start <= longest) continue;
+    text.replace(start + 1, index - start - 1, "...");
+    index = start + 4;
+  }
+}
+
+}  // namespace
+
 void add_location(Report& report, const std::string& location, bool in_kernel) {
   if (!location.empty()) return report.locations.push_back(location);
   const std::string remedy = in_kernel
@@ -17,6 +35,8 @@ void add_location(Report& report, const std::string& location, bool in_kernel) {
 }
 
 std::size_t ReportLog::file(Report report) {
+  cut_template_arguments(report.title);
+  cut_template_arguments(report.detail);
   std::vector<std::string> locations = report.locations;
   std::sort(locations.begin(), locations.end());
   std::string key = static_cast<char>(report.fault) + report.title + '\n' + report.kernel;

@@ -44,8 +44,7 @@ void Underway::first_touch(Allocation& allocation) {
   if (allocation.touched_by == work_.id) return;
   allocation.shadow.reserve();
   if (allocation.host_visible) host_visible_.push_back(&allocation);
-  std::atomic_thread_fence(std::memory_order_release);
-  allocation.touched_by = work_.id;
+  std::atomic_ref(allocation.touched_by).store(work_.id, std::memory_order_release);
 }
 
 void Underway::find_floor() {

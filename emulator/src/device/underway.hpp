@@ -25,7 +25,8 @@ class Underway {
 
   /// Must come before the allocation's shadow is used.
   void touch(Allocation& allocation) {
-    if (allocation.touched_by != work_.id) first_touch(allocation);
+    if (std::atomic_ref(allocation.touched_by).load(std::memory_order_acquire) != work_.id)
+      first_touch(allocation);
   }
 
   /// If it returns true, all records have new numbers.

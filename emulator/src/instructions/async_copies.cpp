@@ -43,7 +43,7 @@ void read_span(Warp& warp, const Instruction& instruction, const Span& span, Asy
                unsigned at) {
   const unsigned bytes = instruction.step->access.bytes;
   for (const unsigned lane : Lanes{span.lanes})
-    std::memcpy(&copy.data.bytes[lane * bytes + at], span.data + span.offset(lane), span.bytes);
+    std::memcpy(&copy.data.bytes[lane * bytes + at], span.data + span.offsets[lane], span.bytes);
   Taints taints;
   if (span.shadow == nullptr || !observe_read(warp, instruction, span, taints)) return;
   copy.taint.resize(rows_for(bytes));
@@ -85,7 +85,7 @@ void read_source(Warp& warp, const Instruction& instruction, AsyncCopy& copy) {
 
 void write_data(const Span& span, const AsyncCopy& copy) {
   for (const unsigned lane : Lanes{span.lanes})
-    std::memcpy(span.data + span.offset(lane), &copy.data.bytes[std::size_t{lane} * span.bytes],
+    std::memcpy(span.data + span.offsets[lane], &copy.data.bytes[std::size_t{lane} * span.bytes],
                 span.bytes);
 }
 
@@ -109,6 +109,7 @@ const Instruction* start_copy(Warp& warp, const Instruction* instruction) {
                              "the threads that read it."};
     });
     for (const unsigned lane : Lanes{span.lanes}) set_origin(span, lane, in_flight);
+    warp.block->history.defined_windows = 0;
   });
   return instruction + 1;
 }

@@ -91,7 +91,7 @@ void update_lane(Warp& warp, const Instruction& instruction, const Span& span, u
   const auto value = [&](Source low) {
     return join(warp.row(instruction.slots[low])[lane], warp.row(instruction.slots[low + 1])[lane]);
   };
-  std::byte* memory = span.data + span.offset(lane);
+  std::byte* memory = span.data + span.offsets[lane];
   Wide before = 0;
   std::memcpy(&before, memory, span.bytes);
   Mode mode = step.mode;
@@ -104,13 +104,13 @@ void update_lane(Warp& warp, const Instruction& instruction, const Span& span, u
 
   if (step.access.result_used) acquire_flag(warp, instruction, address, lane_bit(lane));
   if (warp.checked && span.shadow != nullptr) {
-    const std::size_t position = span.position + span.offset(lane);
+    const std::size_t position = span.position + span.offsets[lane];
     if (warp.taint.any() || !span.shadow->page(position >> page_shift).all_defined())
       carry_taint(warp, instruction, span, lane);
     // A swap that fails writes nothing, and so releases nothing.
     if (mode.variant != swap_if_equal || before == value(value_low))
       release_flag(warp, instruction, address, lane_bit(lane));
-  } else if (span.shadow != nullptr && state().checks_all()) {
+  } else if (span.shadow != nullptr) {
     set_origin(span, lane, Origin::defined);
   }
   warp.row(instruction.slots[0])[lane] = static_cast<Word>(before);

@@ -54,8 +54,16 @@ Handler shift_handler(bool left, Type type) {
 void decode_shift(Decoder& decoder) {
   const Type type = take_bits(decoder, 16);
   const bool left = decoder.name() == "shl";
-  as_move(decoder.compute(shift_handler(left, type), type, {type, b32}), words_of(type)).form =
-      left ? Form::scale : Form::other;
+  Step& step =
+      as_move(decoder.compute(shift_handler(left, type), type, {type, b32}), words_of(type));
+  if (left) step.form = Form::scale;
+  const ptx::Operand& amount = decoder.operand(2);
+  if (left && bits_of(type) == 64 && amount.kind == ptx::Operand::Kind::integer &&
+      amount.bits - 1 < 31) {
+    step.form = Form::wide_offset;
+    step.run = fast([](Split a, Word bits) { return a << bits; });
+    step.alternative = fast([](Split a, Word bits, Split c) { return (a << bits) + c; });
+  }
 }
 
 void decode_funnel_shift(Decoder& decoder) {

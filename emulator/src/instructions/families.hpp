@@ -46,7 +46,7 @@ void decode_async_arrive(Decoder& decoder);
 // Steps that the decoder, the optimiser and other families build on.
 const Instruction* run_scalar(Warp& warp, const Instruction* instruction);
 Handler copy_handler();
-Handler wide_multiply_add_handler(bool is_signed);
+
 /// Turns a sum whose sources have become those of an fma into one that may or may not be fused.
 void make_contractible(Step& step, bool negate_product, bool negate_addend);
 Step make_jump(std::uint32_t target);
@@ -58,7 +58,7 @@ Slot emit_not(Decoder& decoder, Slot value);
 enum class Logic : std::uint8_t { conjunction, disjunction, exclusive };
 void emit_logic(Decoder& decoder, Logic logic, Slot result, Slot a, Slot b);
 void emit_select(Decoder& decoder, Slot result, Slot chosen, Slot otherwise, Slot predicate);
-Slot emit_multiply_add(Decoder& decoder, Slot a, Slot b, Slot c);
+
 Slots emit_wide_sum(Decoder& decoder, const Slots& a, const Slots& b);
 Slot emit_frame_address(Decoder& decoder, Word offset);
 /// Takes `bits` bits at `offset`, and extends them to a register of `register_bits`.

@@ -187,7 +187,7 @@ void make_contractible(Step& step, bool negate_product, bool negate_addend) {
   } else {
     set_contraction<float, false>(step, negate_product, negate_addend);
   }
-  step.form = Form::other;
+  step.form = Form::contractible;
   step.mode.variant = 0;
 }
 

@@ -45,8 +45,10 @@ Choice choose(std::string_view name, bool is_signed) {
   using S = std::make_signed_t<U>;
   constexpr bool wide = sizeof(U) == sizeof(Wide);
   constexpr Flow carries = wide ? Flow::mixes : Flow::carries;
+  using Summand = std::conditional_t<wide, Split, Word>;
   if (name == "add")
-    return {fast([](U a, U b) { return a + b; }), 2, carries, wide ? Form::wide_sum : Form::other};
+    return {fast([](Summand a, Summand b) { return a + b; }), 2, carries,
+            wide ? Form::wide_sum : Form::other};
   if (name == "sub") return {fast([](U a, U b) { return a - b; }), 2, carries};
   if (name == "mul")
     return {fast([](U a, U b) { return a * b; }), 2, wide ? Flow::mixes : Flow::product,
@@ -123,18 +125,33 @@ void decode_high_product(Decoder& decoder, Mode mode) {
   }
 }
 
+Split widen(Word value) { return {value, 0}; }
+Split widen(Signed value) { return {static_cast<Word>(value), static_cast<Word>(value >> 31)}; }
+
+template <class Factor>
+void decode_wide_product(Decoder& decoder, Type type) {
+  const Handler with_addend =
+      fast([](Factor a, Factor b, Wide c) { return wide_product(a, b) + c; });
+  if (decoder.name() == "mad") return emit_choice(decoder, {with_addend, 3}, type, Type::b64);
+  Step& step = decoder.compute(fast([](Factor a, Factor b) { return wide_product(a, b); }),
+                               Type::b64, {type, type});
+  step.form = Form::wide_offset;
+  step.alternative = with_addend;
+  const ptx::Operand& factor = decoder.operand(2);
+  if (factor.kind != ptx::Operand::Kind::integer || !std::has_single_bit(factor.bits) ||
+      factor.bits < 2 || factor.bits > 1U << 30)
+    return;
+  step.sources[1] = decoder.literal(std::countr_zero(factor.bits));
+  step.run = fast([](Factor a, Word bits) { return widen(a) << bits; });
+  step.alternative = fast([](Factor a, Word bits, Split c) { return (widen(a) << bits) + c; });
+}
+
 void decode_wide_product(Decoder& decoder, Type type) {
   Decoder::require(bits_of(type) <= 32);
   if (bits_of(type) == 16)
     return emit_choice(decoder, choose<Word>(decoder.name(), false), type, Type::b32);
-  Choice choice{wide_multiply_add_handler(is_signed(type)), 3};
-  if (decoder.name() == "mul") {
-    choice = is_signed(type) ? Choice{fast([](Signed a, Signed b) { return wide_product(a, b); }),
-                                      2, Flow::mixes, Form::wide_signed_product}
-                             : Choice{fast([](Word a, Word b) { return wide_product(a, b); }), 2,
-                                      Flow::mixes, Form::wide_unsigned_product};
-  }
-  emit_choice(decoder, choice, type, Type::b64);
+  return is_signed(type) ? decode_wide_product<Signed>(decoder, type)
+                         : decode_wide_product<Word>(decoder, type);
 }
 
 enum Operation : std::uint32_t { sum, difference, least, greatest };
@@ -183,17 +200,6 @@ void decode_integer_arithmetic(Decoder& decoder) {
   emit_choice(decoder,
               (bits_of(type) == 64 ? choose<Wide> : choose<Word>)(decoder.name(), is_signed(type)),
               type, type);
-}
-
-Handler wide_multiply_add_handler(bool is_signed) {
-  return is_signed ? fast([](Signed a, Signed b, Wide c) { return wide_product(a, b) + c; })
-                   : fast([](Word a, Word b, Wide c) { return wide_product(a, b) + c; });
-}
-
-Slot emit_multiply_add(Decoder& decoder, Slot a, Slot b, Slot c) {
-  const Slot result = decoder.scratch();
-  decoder.emit(choose<Word>("mad", false).handler, {result}, {a, b, c});
-  return result;
 }
 
 Slots emit_wide_sum(Decoder& decoder, const Slots& a, const Slots& b) {

@@ -14,6 +14,21 @@ namespace twinstep::emulator {
 using Signed = std::int32_t;
 using WideSigned = std::int64_t;
 
+/// A 64-bit integer as its rows hold it. Address arithmetic is faster this way than joined.
+struct Split {
+  Word low;
+  Word high;
+
+  friend Split operator+(Split a, Split b) {
+    const Word low = a.low + b.low;
+    return {low, a.high + b.high + (low < a.low ? 1 : 0)};
+  }
+  /// By 1 to 31 bits.
+  friend Split operator<<(Split a, Word bits) {
+    return {a.low << bits, a.high << bits | a.low >> (32 - bits)};
+  }
+};
+
 template <class Value>
 inline constexpr std::size_t rows_of = sizeof(Value) == sizeof(Wide) ? 2 : 1;
 
@@ -25,7 +40,9 @@ class Column {
       : low_(warp.row(slots[0])), high_(warp.row(slots[rows_of<Value> - 1])) {}
 
   Value operator[](unsigned lane) const {
-    if constexpr (rows_of<Value> == 2) {
+    if constexpr (std::is_same_v<Value, Split>) {
+      return {low_[lane], high_[lane]};
+    } else if constexpr (rows_of<Value> == 2) {
       return std::bit_cast<Value>(join(low_[lane], high_[lane]));
     } else {
       return std::bit_cast<Value>(low_[lane]);
@@ -51,12 +68,16 @@ struct Lanewise<Function, Directed, Result (Function::*)(Values...) const> {
   }
 
   static void apply(Warp& warp, const Instruction& instruction, Column<Values>... columns) {
-    Row low;
-    Row high;
+    Row& low = warp.row(instruction.slots[0]);
+    Row& high = warp.row(instruction.slots[rows_of<Result> - 1]);
+    TWINSTEP_LANES_ARE_INDEPENDENT
     for (unsigned lane = 0; lane < warp_size; ++lane) {
       const Result result = Function{}(columns[lane]...);
       if constexpr (std::is_same_v<Result, bool>) {
         low[lane] = result ? all_bits : 0;
+      } else if constexpr (std::is_same_v<Result, Split>) {
+        low[lane] = result.low;
+        high[lane] = result.high;
       } else if constexpr (rows_of<Result> == 1) {
         low[lane] = std::bit_cast<Word>(result);
       } else {
@@ -64,9 +85,6 @@ struct Lanewise<Function, Directed, Result (Function::*)(Values...) const> {
         high[lane] = std::bit_cast<Wide>(result) >> 32;
       }
     }
-    Row& low_result = warp.row(instruction.slots[0]);
-    if constexpr (rows_of<Result> == 2) warp.row(instruction.slots[1]) = high;
-    low_result = low;
   }
 
   template <std::size_t... Index>

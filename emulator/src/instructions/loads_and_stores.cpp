@@ -45,7 +45,7 @@ const Instruction* store_flag(Warp& warp, const Instruction* instruction) {
 
 void drop_cache_hints(Decoder& decoder) {
   while (decoder.take_prefixed("L1::") || decoder.take_prefixed("L2::") ||
-         decoder.take_one_of({"nc", "ca", "cs", "lu", "wb"}))
+         decoder.take_one_of({"ca", "cs", "lu", "wb"}))
     continue;
 }
 
@@ -58,6 +58,7 @@ struct Transfer {
 
 Transfer take_transfer(Decoder& decoder, std::size_t address_index) {
   Access access = take_memory_order(decoder);
+  access.manner.read_only = decoder.take("nc");
   access.uncached = decoder.take_one_of({"cg", "cv", "wt"}).has_value();
   drop_cache_hints(decoder);
   const std::optional<unsigned> vector = decoder.take_one_of({"v2", "v4", "v8"});

@@ -206,7 +206,8 @@ void decode_product(Decoder& decoder) {
     const Fragment& fragment = fragments[index];
     if (!fragment.is_valid()) throw ptx::Error("this shape is not supported for these types");
     // A wmma fragment of f16 holds its elements more than once.
-    const Slots words = decoder.read_all(index, register_type(fragment.type));
+    const Type held = register_type(fragment.type);
+    const Slots words = index == 0 ? decoder.write_all(index, held) : decoder.read_all(index, held);
     Decoder::require(words.size() == fragment.words() ||
                      (is_wmma && index % 3 != 0 && words.size() > fragment.words()));
     if (index > 0) sources.insert(sources.end(), words.begin(), words.begin() + fragment.words());

@@ -1,7 +1,10 @@
 // `ldmatrix`, `stmatrix`, `movmatrix`, `wmma.load` and `wmma.store`. Memory is reached through
 // ordinary loads and stores, so that every check applies.
+#include <fmt/core.h>
+
 #include "instructions/fragments.hpp"
 #include "instructions/lanewise.hpp"
+#include "machine/faults.hpp"
 
 namespace twinstep::emulator {
 namespace {
@@ -173,6 +176,22 @@ class Placement {
   std::map<unsigned, Address> lines_;
 };
 
+/// The manuals ask for 32 bytes at the start. The hardware moves 16 at a time, and needs only that.
+const Instruction* check_alignment(Warp& warp, const Instruction* instruction) {
+  constexpr Word alignment = 16;
+  const unsigned lane = first_lane(warp.active);
+  const Word start = warp.row(instruction->slots[0])[lane] + instruction->offset;
+  const Wide stride =
+      Wide{warp.row(instruction->slots[1])[lane]} * bits_of(instruction->step->mode.type) / 8;
+  if ((start | stride) % alignment != 0) {
+    halt(warp, *instruction, lane, Fault::misaligned, "misaligned wmma fragment",
+         fmt::format("gives a matrix that starts {} bytes past a multiple of 16, with a stride of "
+                     "{} bytes. Both must be multiples of 16.",
+                     start % alignment, stride));
+  }
+  return instruction + 1;
+}
+
 void load_fragment(Decoder& decoder, Placement& placement, const Fragment& fragment) {
   const Slots result = decoder.write_all(0, register_type(fragment.type));
   Decoder::require(result.size() % fragment.words() == 0);
@@ -221,6 +240,11 @@ void decode_wmma_transfer(Decoder& decoder) {
   const Slot stride = decoder.operand_count() > 2
                           ? decoder.read_word(2)
                           : decoder.literal(along_rows ? fragment.columns : fragment.rows);
+  Step& check = decoder.emit(check_alignment, {},
+                             {base.low, decoder.operand_count() > 2 ? stride : decoder.literal(0)});
+  check.role = Role::load;
+  check.offset = base.offset;
+  check.mode.type = type;
   Placement placement(decoder, fragment, along_rows, base, stride);
   emit_meeting(decoder);
   (loads ? load_fragment : store_fragment)(decoder, placement, fragment);

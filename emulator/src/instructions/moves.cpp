@@ -101,6 +101,24 @@ void decode_space_test(Decoder& decoder) {
   decoder.emit_scalar(test, {.variant = space == Space::constant ? 1U : 0U}, result, {address});
 }
 
+void decode_stack(Decoder& decoder) {
+  const Type type = decoder.take_type();
+  const Slot top = decoder.stack_top();
+  if (decoder.name() == "stackrestore") return decoder.copy(top, decoder.read_word(0, type));
+  Slots address{top, decoder.literal(static_cast<Word>(Segment::local))};
+  if (decoder.name() == "alloca") {
+    decoder.take("local");
+    const Slot alignment = decoder.operand_count() > 2 ? decoder.read_word(2) : decoder.literal(8);
+    address[0] = decoder.scratch();
+    decoder.emit(plain([](Word at, Word multiple) { return (at + multiple - 1) & (0 - multiple); }),
+                 {address[0]}, {top, alignment});
+    decoder.emit(plain([](Word at, Word bytes) { return at + bytes; }), {top},
+                 {address[0], decoder.read_word(1, type)});
+  }
+  address.resize(words_of(type));
+  copy_all(decoder, decoder.write(decoder.operand(0), type), address);
+}
+
 const Instruction* make_unwritten(Warp& warp, const Instruction* instruction) {
   warp.row(instruction->slots[0]).fill(all_bits);
   if (!warp.checked || instruction->step->mode.variant == 0) return instruction + 1;
@@ -194,6 +212,7 @@ Step make_unwritten_register(Slot slot, bool undefined) {
 
 void add_moves(Opcodes& opcodes) {
   opcodes["mov"] = decode_move;
+  opcodes["alloca"] = opcodes["stacksave"] = opcodes["stackrestore"] = decode_stack;
   opcodes["selp"] = decode_select;
   opcodes["cvta"] = decode_address_conversion;
   opcodes["isspacep"] = decode_space_test;

@@ -80,6 +80,7 @@ std::optional<Slot> find_word(Decoder& decoder, std::string_view name) {
     const std::size_t visible = linker.program.static_shared_bytes;
     const Word address = linker.shared_address(reserved);
     linker.program.static_shared_bytes = visible;
+    linker.program.shared[window_index(address)].of_driver = true;
     return decoder.literal(address);
   }
   if (name == "%cluster_nctarank") return decoder.literal(1);

@@ -83,7 +83,8 @@ struct WholeShuffle {
     Row sources;
     Row valid;
     find_sources<Which>(row(lane_operand), row(limits), sources, valid);
-    row(shuffled) = Processor::permute(row(value), sources);
+    const Row values = row(value);
+    Processor::permute(row(shuffled), reinterpret_cast<const std::byte*>(values.words), sources);
     row(in_range) = valid;
     return instruction + 1;
   }

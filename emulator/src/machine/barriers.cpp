@@ -39,6 +39,19 @@ void check_same_barrier(Warp& warp, const Group& group, const NamedBarrier& barr
   });
 }
 
+/// The compiler merges the store of `if (outside) { out[i] = 0; return; }` with one after the
+/// barrier. What it leaves is a store of a value that each path has set in its own way.
+bool may_be_merged_return(const Instruction& barrier, const Instruction& store) {
+  const Slots& sources = store.step->sources;
+  return store.step->role == Role::store &&
+         std::any_of(&barrier, &store, [&](const Instruction& between) {
+           const Slots& written = between.step->destinations;
+           return between.merges > 0 &&
+                  std::find_first_of(sources.begin() + 2, sources.end(), written.begin(),
+                                     written.end()) != sources.end();
+         });
+}
+
 void release(Warp& warp) {
   warp.barrier = -1;
   warp.latest_store = nullptr;
@@ -156,8 +169,7 @@ void check_departures(Warp& warp, const Instruction& skipped, const Warp* only_w
       const Instruction& instruction = (&skipped)[index];
       const Step& step = *instruction.step;
       if (!reached[index]) continue;
-      if (step.role < Role::branch || (step.role == Role::branch && !step.sources.empty()))
-        reached[index + 1] = true;
+      if (falls_through(step)) reached[index + 1] = true;
       const std::size_t target = index + instruction.offset;
       if (step.role == Role::branch && instruction.offset > 0 && target < reached.size())
         reached[target] = true;
@@ -171,6 +183,7 @@ void check_departures(Warp& warp, const Instruction& skipped, const Warp* only_w
       continue;
     }
     const bool is_barrier = skipped.step->role == Role::barrier;
+    if (is_barrier && may_be_merged_return(skipped, *departure.store)) continue;
     report_once(warp, skipped, Fault::barrier, 1, [&] {
       return locate({Fault::barrier,
                      is_barrier ? "barrier that only some threads reach"

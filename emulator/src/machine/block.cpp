@@ -156,7 +156,9 @@ void start_block(Block& block, Worker& worker, std::uint64_t number) {
   block.order = {};
   block.probe = {worker.global_changes};
   block.should_yield = false;
-  if (grid.checks == Checks::all) block.history.start_block(block.shared.size(), block.windows);
+  if (grid.checks == Checks::all) block.history.start_block(grid.program, block.windows);
+  // Only a block's own threads can learn what it has published.
+  if (!grid.program.blocks_interact && worker.order.serial != 0) worker.order = {};
   const Dim3 index = unflatten(number, grid.launch.grid);
   for (Warp& warp : block.warps)
     start_warp(warp, index, number % state().properties.multiprocessors);

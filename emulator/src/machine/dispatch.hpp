@@ -5,6 +5,8 @@
 #pragma once
 
 #include <cfenv>
+#include <cstddef>
+#include <cstring>
 
 #include "code/lanes.hpp"
 #include "numeric/formats.hpp"
@@ -33,10 +35,20 @@ struct Baseline {
     return lanes;
   }
 
-  static Row permute(const Row& values, const Row& sources) {
-    Row result;
-    for (unsigned lane = 0; lane < warp_size; ++lane) result[lane] = values[sources[lane]];
-    return result;
+  /// Whether the values rise by `stride` within each eight lanes, as addresses in a narrow tile do.
+  static bool rises_by_eights(const Row& values, Word stride) {
+    Word irregular = 0;
+    for (unsigned first = 0; first < warp_size; first += 8) {
+      for (unsigned lane = 0; lane < 8; ++lane)
+        irregular |= values[first + lane] - values[first] - lane * stride;
+    }
+    return irregular == 0;
+  }
+
+  /// `values` are 32 words that do not overlap the result.
+  static void permute(Row& result, const std::byte* values, const Row& sources) {
+    for (unsigned lane = 0; lane < warp_size; ++lane)
+      std::memcpy(&result[lane], values + sources[lane] * sizeof(Word), sizeof(Word));
   }
 };
 
@@ -53,9 +65,25 @@ struct Avx {
     return lanes;
   }
 
-  [[gnu::target("avx2")]] static Row permute(const Row& values, const Row& sources) {
-    const auto* parts = reinterpret_cast<const __m256*>(values.words);
-    Row result;
+  [[gnu::target("avx2")]] static bool rises_by_eights(const Row& values, Word stride) {
+    const auto step = static_cast<int>(stride);
+    const __m256i rise =
+        _mm256_setr_epi32(0, step, 2 * step, 3 * step, 4 * step, 5 * step, 6 * step, 7 * step);
+    __m256i irregular = _mm256_setzero_si256();
+    for (unsigned first = 0; first < warp_size; first += 8) {
+      const __m256i regular =
+          _mm256_add_epi32(_mm256_set1_epi32(static_cast<int>(values[first])), rise);
+      irregular |=
+          regular ^ _mm256_load_si256(reinterpret_cast<const __m256i*>(&values.words[first]));
+    }
+    return _mm256_testz_si256(irregular, irregular) != 0;
+  }
+
+  [[gnu::target("avx2")]] static void permute(Row& result, const std::byte* values,
+                                              const Row& sources) {
+    const auto* words = reinterpret_cast<const float*>(values);
+    const __m256 parts[] = {_mm256_loadu_ps(words), _mm256_loadu_ps(words + 8),
+                            _mm256_loadu_ps(words + 16), _mm256_loadu_ps(words + 24)};
     for (unsigned lane = 0; lane < warp_size; lane += 8) {
       const __m256i index =
           _mm256_load_si256(reinterpret_cast<const __m256i*>(&sources.words[lane]));
@@ -68,7 +96,6 @@ struct Avx {
           reinterpret_cast<float*>(&result.words[lane]),
           _mm256_blendv_ps(low, high, _mm256_castsi256_ps(_mm256_slli_epi32(index, 27))));
     }
-    return result;
   }
 
   /// The C library is never called for arithmetic here, so the x87 unit need not be told.

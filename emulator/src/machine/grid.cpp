@@ -4,8 +4,8 @@
 #include <chrono>
 #include <cstdio>
 
-#include "machine/block_order.hpp"
 #include "machine/faults.hpp"
+#include "machine/parallel.hpp"
 
 namespace twinstep::emulator {
 namespace {
@@ -17,6 +17,8 @@ constexpr std::size_t max_spare_blocks = 4;
 constexpr std::uint64_t rounds_before_sharing = 1024;
 /// Blocks that keep changing memory may still be waiting for one that has not started.
 constexpr unsigned passes_before_admitting = 64;
+/// About half a millisecond. Shorter launches would not repay the start of threads.
+constexpr std::uint64_t instructions_before_threads = 50000;
 /// The event clock's charge for one instruction of one warp.
 constexpr double instruction_milliseconds = 2e-9;
 
@@ -48,6 +50,10 @@ class GridRunner {
     show_progress();
     unsigned idle_passes = 0;
     while (finished_ < grid_.blocks()) {
+      if (resident_.empty() && should_go_parallel()) {
+        run_in_parallel();
+        continue;
+      }
       if (resident_.empty()) admit();
       const std::uint64_t changes = worker_.global_changes;
       const std::uint64_t finished = finished_;
@@ -72,6 +78,27 @@ class GridRunner {
     std::optional<std::uint64_t> waited_at;  ///< The count of changes when it last waited in vain.
     bool stuck = false;
   };
+
+  bool should_go_parallel() const {
+    return !tried_parallel_ && state().options.jobs > 1 && !grid_.program.blocks_interact &&
+           worker_.reported.empty() && worker_.output.empty() && grid_.blocks() - started_ > 1 &&
+           worker_.instructions >= instructions_before_threads;
+  }
+
+  void run_in_parallel() {
+    tried_parallel_ = true;
+    const auto runner = std::make_unique<ParallelRunner>(
+        grid_, order_, std::min<Wide>(state().options.jobs, grid_.blocks() - started_));
+    while (started_ < grid_.blocks()) {
+      const ParallelRunner::Wave wave =
+          runner->run_wave(started_, [this] { show_progress_if_due(); });
+      if (wave.blocks == 0) return;
+      finished_ = started_ += wave.blocks;
+      worker_.instructions += wave.instructions;
+      state().counts.parallel_blocks += wave.blocks;
+      between_runs();
+    }
+  }
 
   void admit() {
     std::vector<std::unique_ptr<Block>>& spares = spare_blocks();
@@ -124,6 +151,10 @@ class GridRunner {
         for (Warp& warp : resident.block->warps) warp.recent_stamps = {};
       }
     }
+    show_progress_if_due();
+  }
+
+  void show_progress_if_due() {
     if (state().options.on_progress && Time::now() >= next_progress_) show_progress();
   }
 
@@ -168,6 +199,7 @@ class GridRunner {
   std::vector<Resident> resident_;
   std::uint64_t started_ = 0;
   std::uint64_t finished_ = 0;
+  bool tried_parallel_ = false;
   Time::time_point next_progress_;
 };
 

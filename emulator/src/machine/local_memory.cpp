@@ -90,8 +90,9 @@ struct Field {
                                   Taint taint) {
   for (const unsigned lane :
        Lanes{lanes & nonzero_lanes(taint.bits) & ~nonzero_lanes(taint.origins)}) {
-    taint.origins[lane] = static_cast<Word>(origin_at(warp, instruction, nullptr, [] {
-      return OriginFacts{.what = "uninitialised read of a local variable"};
+    taint.origins[lane] = static_cast<Word>(origin_at(warp, instruction, nullptr, [&] {
+      return OriginFacts{.what = "uninitialised read of a local variable",
+                         .on_stack = instruction.step->access.space != Space::local};
     }));
   }
   set_taint(warp, slot, lanes & ~warp.taint.doubt.lanes, taint);

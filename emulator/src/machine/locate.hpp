@@ -92,36 +92,34 @@ bool locate(Warp& warp, const Instruction& instruction, const Row& low, const Ro
   span.lanes = lanes;
   span.bytes = bytes;
 
-  Row steps;  // Each lane's distance from the first.
+  // No lane's distance from the first is more than their bitwise union.
+  Word steps = 0;
   Word elsewhere = 0;
+  const auto measure = [&](auto is_active) {
+    for (unsigned lane = 0; lane < warp_size; ++lane) {
+      const Word step = (low[lane] - base) & is_active(lane);
+      span.offsets[lane] = found.offset + step;
+      steps |= step;
+      if (!Shared) elsewhere |= (high[lane] ^ high[first]) & is_active(lane);
+    }
+  };
   if (lanes == all_lanes) {
-    Word irregular = 0;
-    for (unsigned lane = 0; lane < warp_size; ++lane) {
-      steps[lane] = low[lane] - base;
-      irregular |= steps[lane] ^ (lane * bytes);
-      if (!Shared) elsewhere |= high[lane] ^ high[0];
-    }
-    if ((irregular | elsewhere) == 0) {
-      span.shape = Shape::dense;
-      span.offsets[0] = found.offset;
-      return Wide{found.offset} + (warp_size - 1) * bytes <= limit;
-    }
+    measure([](unsigned) { return all_bits; });
   } else {
-    for (unsigned lane = 0; lane < warp_size; ++lane) {
-      steps[lane] = (low[lane] - base) & spread(lanes, lane);
-      if (!Shared) elsewhere |= (high[lane] ^ high[first]) & spread(lanes, lane);
-    }
+    measure([lanes](unsigned lane) { return spread(lanes, lane); });
   }
-
+  if (elsewhere != 0 || steps % bytes != 0) return false;
+  span.shape = steps == 0 ? Shape::uniform : Shape::scattered;
+  if (steps == (warp_size - 1) * bytes) {
+    Word irregular = 0;
+    for (unsigned lane = 0; lane < warp_size; ++lane)
+      irregular |= (span.offsets[lane] - found.offset) ^ (lane * bytes);
+    if (irregular == 0 && lanes == all_lanes) span.shape = Shape::dense;
+  }
+  if (Wide{found.offset} + steps <= limit) return true;
   Word highest = 0;
-  Word bits = 0;
-  for (unsigned lane = 0; lane < warp_size; ++lane) {
-    span.offsets[lane] = found.offset + steps[lane];
-    highest = std::max(highest, span.offsets[lane]);
-    bits |= steps[lane];
-  }
-  span.shape = bits == 0 ? Shape::uniform : Shape::scattered;
-  return elsewhere == 0 && highest <= limit && bits % bytes == 0;
+  for (const Word offset : span.offsets.words) highest = std::max(highest, offset);
+  return highest <= limit;
 }
 
 inline Wide address_of(const Instruction& instruction, const Row& low, const Row& high,

@@ -6,6 +6,7 @@
 #include "checks/races.hpp"
 #include "checks/ranges.hpp"
 #include "machine/faults.hpp"
+#include "machine/journal.hpp"
 #include "machine/transfer.hpp"
 
 namespace twinstep::emulator {
@@ -33,7 +34,7 @@ bool find_undefined(Warp& warp, const Instruction& instruction, const Span& span
   bool any = false;
   Origin of_load = Origin::defined;
   for (const unsigned lane : Lanes{span.lanes}) {
-    const std::size_t position = span.position + span.offset(lane);
+    const std::size_t position = span.position + span.offsets[lane];
     const Page& page = span.shadow->page(position >> page_shift);
     if (page.is_defined(position % page_bytes, span.bytes)) continue;
     if (!std::exchange(any, true)) std::fill_n(taints.begin(), rows_for(span.bytes), Taint{});
@@ -52,8 +53,9 @@ bool find_undefined(Warp& warp, const Instruction& instruction, const Span& span
 }
 
 bool observe_read(Warp& warp, const Instruction& instruction, const Span& span, Taints& taints) {
-  return warp.checked && !check_read(warp, instruction, span) &&
-         find_undefined(warp, instruction, span, taints);
+  if (!warp.checked) return false;
+  const Journal::Guard guard(warp.block->worker->journal, span, false);
+  return !check_read(warp, instruction, span) && find_undefined(warp, instruction, span, taints);
 }
 
 void begin_write(Warp& warp, const Instruction& instruction, const Span& span) {
@@ -64,17 +66,18 @@ void begin_write(Warp& warp, const Instruction& instruction, const Span& span) {
 }
 
 void set_origin(const Span& span, unsigned lane, Origin origin) {
-  const std::size_t position = span.position + span.offset(lane);
+  const std::size_t position = span.position + span.offsets[lane];
   span.shadow->page(position >> page_shift).set_origin(position % page_bytes, span.bytes, origin);
 }
 
 void store_undefined(Warp& warp, const Instruction& instruction, const Span& span,
                      std::span<const Taint> taints) {
+  if (span.allocation == nullptr) warp.block->history.defined_windows = 0;
   // The host reads and writes such memory unseen, so a value is judged as it gets there.
   const bool is_result = span.allocation != nullptr && span.allocation->host_visible &&
                          state().options.copies_are_results;
   for (const unsigned lane : Lanes{span.lanes}) {
-    const std::size_t position = span.position + span.offset(lane);
+    const std::size_t position = span.position + span.offsets[lane];
     Page& page = span.shadow->page(position >> page_shift);
     for (unsigned byte = 0; byte < span.bytes; ++byte) {
       const Taint& taint = taints[byte / 4];
@@ -82,12 +85,23 @@ void store_undefined(Warp& warp, const Instruction& instruction, const Span& spa
       if ((left & 0xFF) == 0) continue;
       const Origin origin{taint.origins[lane]};
       const unsigned count = left == all_bits ? std::min(span.bytes, 4U) : 1;
-      if (is_result) {
+      // A debug build copies a structure whole, with the bytes of its padding as the stack had
+      // them.
+      const std::byte* stored = span.data + span.offsets[lane] + byte;
+      const bool untouched = std::all_of(stored, stored + count,
+                                         [](std::byte value) { return value == std::byte{0xFF}; });
+      const OriginFacts* facts =
+          span.allocation == nullptr ? nullptr : &state().origins.facts(origin);
+      if (facts != nullptr && untouched && facts->on_stack) {
+        page.define(position % page_bytes + byte, count);
+      } else if (facts != nullptr && (is_result || facts->fault == Fault::race)) {
+        const bool early = facts->fault == Fault::race;
         report_once(warp, instruction, Fault::uninitialized, taint.origins[lane], [&] {
           return state().origins.report(
-              origin, "the host",
-              fmt::format("In {}, it is stored to {}, which the host can read.",
-                          thread_name(warp, lane), span.allocation->description()));
+              origin, early ? "global memory" : "the host",
+              fmt::format("In {}, it is stored to {}{}.", thread_name(warp, lane),
+                          span.allocation->description(),
+                          early ? "" : ", which the host can read"));
         });
       } else {
         page.set_origin(position % page_bytes + byte, count, origin);
@@ -122,9 +136,12 @@ void release_flag(Warp& warp, const Instruction& instruction, Wide address, Mask
   if (!warp.checked) return;
   const Access& access = instruction.step->access;
   const Channel channel = flag_channel(access.space, address);
+  const bool is_flag = access.exchanges && warp.grid->program.polls;
   // A multiprocessor keeps shared accesses in order, and locks that rely on that do work.
-  publish(warp, lanes, channel,
-          !(channel.in_block && access.exchanges && warp.grid->program.polls));
+  const bool needs_fence = !(is_flag && channel.in_block);
+  const bool has_news =
+      warp.block->order.fenced != 0 || (is_flag && !access.manner.compare_and_swap);
+  if (has_news) publish(warp, lanes, channel, needs_fence);
 }
 
 }  // namespace twinstep::emulator

@@ -9,12 +9,13 @@ namespace twinstep::emulator {
 enum class Shape : std::uint8_t {
   dense,  ///< All 32 lanes, one after another.
   uniform,
+
   scattered,
 };
 
 /// Lanes that lie within one buffer.
 struct Span {
-  /// From `data`. An inactive lane repeats the first active one's. If dense, only [0] is set.
+  /// From `data`. An inactive lane repeats the first active one's.
   Row offsets;
   std::byte* data = nullptr;
   Shadow* shadow = nullptr;          ///< Null if nothing is tracked.
@@ -24,11 +25,14 @@ struct Span {
   unsigned bytes = 0;  ///< Per lane.
   Shape shape = Shape::scattered;
   Word window = 0;  ///< In shared memory.
-
-  Word offset(unsigned lane) const {
-    return shape == Shape::dense ? offsets[0] + lane * bytes : offsets[lane];
-  }
 };
+
+/// Warps take turns in a random order, which hides from the processor that a block streams through
+/// memory. A prefetch may name any address.
+inline void prefetch_ahead(const void* row) {
+  for (const Wide distance : {512, 576})
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<Wide>(row) + distance));
+}
 
 /// What the lanes store, packed lane after lane.
 struct alignas(64) Payload {

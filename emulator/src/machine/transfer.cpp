@@ -4,48 +4,68 @@
 
 #include "checks/races.hpp"
 #include "machine/dispatch.hpp"
+#include "machine/journal.hpp"
 
 namespace twinstep::emulator {
 namespace {
 
 template <unsigned Bytes>
+using Element = std::conditional_t<Bytes == 1, std::uint8_t,
+                                   std::conditional_t<Bytes == 2, std::uint16_t, Word>>;
+
+template <unsigned Bytes>
 Word read_word(const std::byte* from) {
-  std::conditional_t<Bytes == 1, std::uint8_t, std::conditional_t<Bytes == 2, std::uint16_t, Word>>
-      value;
+  Element<Bytes> value;
   std::memcpy(&value, from, sizeof value);
   return value;
 }
 
-template <unsigned Bytes>
-void gather(const Span& span, Row* rows) {
+template <class Processor, unsigned Bytes>
+void gather(const Warp& warp, const Instruction& instruction, const Span& span) {
   constexpr unsigned count = rows_for(Bytes);
-  const std::byte* first = span.data + span.offsets[0];
-  if (span.shape == Shape::dense) {
+  Row* rows[count];
+  for (unsigned row = 0; row < count; ++row) rows[row] = &warp.row(instruction.slots[row]);
+  const std::byte* data = span.data;
+  const Word start = span.offsets[0];
+  const auto fill = [&](auto offset_of) {
+    TWINSTEP_LANES_ARE_INDEPENDENT
     for (unsigned lane = 0; lane < warp_size; ++lane) {
+#pragma GCC unroll 4
       for (unsigned row = 0; row < count; ++row)
-        rows[row][lane] = read_word<Bytes>(first + std::size_t{lane} * Bytes + row * sizeof(Word));
+        (*rows[row])[lane] = read_word<Bytes>(data + offset_of(lane) + row * sizeof(Word));
     }
+  };
+  if (span.shape == Shape::dense) {
+    if (span.allocation != nullptr) prefetch_ahead(data + start);
+    if constexpr (Bytes == sizeof(Word)) return copy_row(rows[0], data + start);
+    fill([start](unsigned lane) { return start + std::size_t{lane} * Bytes; });
   } else if (span.shape == Shape::uniform) {
     for (unsigned row = 0; row < count; ++row)
-      rows[row].fill(read_word<Bytes>(first + row * sizeof(Word)));
-  } else {
-    for (unsigned lane = 0; lane < warp_size; ++lane) {
-      for (unsigned row = 0; row < count; ++row)
-        rows[row][lane] = read_word<Bytes>(span.data + span.offsets[lane] + row * sizeof(Word));
+      rows[row]->fill(read_word<Bytes>(data + start + row * sizeof(Word)));
+  } else if (Bytes == sizeof(Word) && Processor::rises_by_eights(span.offsets, Bytes)) {
+    for (unsigned lane = 0; lane < warp_size; lane += 8)
+      copy_eight_words(&(*rows[0])[lane], data + span.offsets[lane]);
+  } else if (Processor::rises_by_eights(span.offsets, 0)) {
+    for (unsigned row = 0; row < count; ++row) {
+      for (unsigned lane = 0; lane < warp_size; lane += 8) {
+        std::fill_n(&(*rows[row])[lane], 8,
+                    read_word<Bytes>(data + span.offsets[lane] + row * sizeof(Word)));
+      }
     }
+  } else {
+    fill([&span](unsigned lane) { return span.offsets[lane]; });
   }
 }
 
 template <unsigned Bytes>
 void pack(const Warp& warp, const Instruction& instruction, Payload& payload) {
   constexpr unsigned count = rows_for(Bytes);
-  using Element = std::conditional_t<Bytes == 1, std::uint8_t,
-                                     std::conditional_t<Bytes == 2, std::uint16_t, Word>>;
   const Row* rows[count];
   for (unsigned row = 0; row < count; ++row) rows[row] = &warp.row(instruction.slots[2 + row]);
+  if constexpr (Bytes == sizeof(Word)) return copy_row(payload.bytes, rows[0]);
   for (unsigned lane = 0; lane < warp_size; ++lane) {
     for (unsigned row = 0; row < count; ++row) {
-      const auto element = static_cast<Element>((*rows[row])[lane]);
+      const auto element = static_cast<Element<Bytes>>((*rows[row])[lane]);
       std::memcpy(&payload.bytes[std::size_t{lane} * Bytes + row * sizeof(Word)], &element,
                   sizeof element);
     }
@@ -63,12 +83,13 @@ void pack(const Warp& warp, const Instruction& instruction, Payload& payload) {
 
 [[gnu::noinline]] void check_store(Warp& warp, const Instruction& instruction, const Span& span,
                                    const Payload& payload) {
+  const Journal::Guard guard(warp.block->worker->journal, span, true);
   begin_write(warp, instruction, span);
   if (!warp.checked) {
     for (const unsigned lane : Lanes{span.lanes}) {
-      std::memcpy(span.data + span.offset(lane), &payload.bytes[std::size_t{lane} * span.bytes],
+      std::memcpy(span.data + span.offsets[lane], &payload.bytes[std::size_t{lane} * span.bytes],
                   span.bytes);
-      if (state().checks_all()) set_origin(span, lane, Origin::defined);
+      set_origin(span, lane, Origin::defined);
     }
     return;
   }
@@ -89,7 +110,9 @@ template <unsigned Bytes>
 void scatter(Warp& warp, const Instruction& instruction, const Span& span, const Payload& payload) {
   ++(span.allocation == nullptr ? warp.block->shared_changes : warp.block->worker->global_changes);
   if (span.shadow != nullptr) return check_store(warp, instruction, span, payload);
+  const Journal::Guard guard(warp.block->worker->journal, span, true);
   if (span.shape == Shape::dense) {
+    if (span.allocation != nullptr) prefetch_ahead(span.data + span.offsets[0]);
     std::memcpy(span.data + span.offsets[0], payload.bytes, std::size_t{warp_size} * Bytes);
     return;
   }
@@ -153,9 +176,11 @@ struct Load {
                         warp.row(instruction->slots[count + 1]), Bytes, span)) {
       return load_lane_by_lane<Bytes>(warp, instruction);
     }
-    Row rows[count];
-    gather<Bytes>(span, rows);
-    for (unsigned row = 0; row < count; ++row) warp.row(instruction->slots[row]) = rows[row];
+    gather<Processor, Bytes>(warp, *instruction, span);
+    if (Shared && span.shadow != nullptr && instruction->step->access.read_only_phase &&
+        warp.block->history.is_known_defined(span.window)) {
+      return instruction + 1;
+    }
     if (span.shadow != nullptr && check_load(warp, *instruction, span))
       return warp.proceed(instruction + 1);
     return instruction + 1;

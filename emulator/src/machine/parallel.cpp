@@ -1,0 +1,68 @@
+#include "machine/parallel.hpp"
+
+#include <chrono>
+#include <thread>
+
+namespace twinstep::emulator {
+namespace {
+
+/// Long enough to hide the cost of starting threads, and short enough that little is lost by
+/// undoing.
+constexpr auto wave_time = std::chrono::milliseconds(100);
+constexpr std::size_t max_journal_pages = 8192;
+/// Collecting the history ends a wave, so it is put off until there is this much more of it.
+constexpr std::uint32_t records_per_job = 1 << 18;
+
+}  // namespace
+
+ParallelRunner::ParallelRunner(const Grid& grid, const BlockOrdering& order, unsigned jobs)
+    : grid_(grid), order_(order) {
+  while (jobs_.size() < jobs)
+    jobs_.emplace_back(std::make_unique<Job>(grid))->worker.journal = &journal_;
+}
+
+void ParallelRunner::work(Job& job, const std::function<void()>& between_runs) {
+  const auto deadline = std::chrono::steady_clock::now() + wave_time;
+  const std::uint64_t record_limit = state().history.size() + Wide{records_per_job} * jobs_.size();
+  job.worker.instructions = job.worker.next_record = job.worker.end_record = 0;
+  try {
+    do {
+      const std::uint64_t position = next_++;
+      if (position >= grid_.blocks()) return;
+      start_block(job.block, job.worker, order_[position]);
+      for (Outcome outcome{};
+           !abandoned_ && (outcome = run_block(job.block)) != Outcome::finished;) {
+        if (outcome == Outcome::stuck) abandoned_ = true;
+        if (between_runs) between_runs();
+      }
+    } while (!abandoned_ && journal_.pages() < max_journal_pages &&
+             state().history.size() < record_limit && std::chrono::steady_clock::now() < deadline);
+  } catch (...) {  // Whatever it was will happen again in order, and be handled there.
+    abandoned_ = true;
+  }
+}
+
+ParallelRunner::Wave ParallelRunner::run_wave(std::uint64_t first,
+                                              const std::function<void()>& between_runs) {
+  History& history = state().history;
+  const std::uint32_t first_record = history.size();
+  next_ = first;
+  {
+    std::vector<std::jthread> threads;
+    for (std::size_t index = 1; index < jobs_.size(); ++index)
+      threads.emplace_back([this, index] { work(*jobs_[index], {}); });
+    work(*jobs_[0], between_runs);
+  }
+  if (abandoned_) {
+    journal_.undo();
+    for (std::uint32_t record = first_record; record < history.size(); ++record)
+      history.records()[record] = {};
+    return {};
+  }
+  journal_.forget();
+  Wave wave{std::min(next_.load(), grid_.blocks()) - first};
+  for (const auto& job : jobs_) wave.instructions += job->worker.instructions;
+  return wave;
+}
+
+}  // namespace twinstep::emulator

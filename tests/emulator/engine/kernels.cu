@@ -1,0 +1,171 @@
+// Kernels for the engine's tests. A trailing comment is a tag by which a test finds the line.
+#include <cuda_bf16.h>
+#include <cuda_pipeline.h>
+
+#define KERNEL extern "C" __global__ void
+
+namespace {
+
+__device__ int thread_in_grid() { return blockIdx.x * blockDim.x + threadIdx.x; }
+
+}  // namespace
+
+KERNEL copy_shifted(float* out, const float* in, long shift) {
+  const float value = in[thread_in_grid() + shift];  // shifted read
+  out[thread_in_grid()] = value;                     // copied
+}
+
+KERNEL add_in_place(float* values, int rounds) {
+  for (int round = 0; round < rounds; ++round) {
+    values[thread_in_grid()] = values[thread_in_grid()] * 0.5F + 1;  // in place
+    __syncthreads();
+  }
+}
+
+/// Each element of `out` has its own thread, but `stride` may make blocks overlap.
+KERNEL accumulate(float* out, int stride, int rounds) {
+  float sum = threadIdx.x;
+  for (int round = 0; round < rounds; ++round) sum = sum * 0.99F + blockIdx.x;
+  out[blockIdx.x == gridDim.x - 1 ? threadIdx.x + stride : thread_in_grid()] += sum;  // accumulated
+}
+
+KERNEL take_tickets(int* tickets, int* counter) {
+  tickets[thread_in_grid()] = atomicAdd(counter, 1);
+}
+
+KERNEL transpose_halves(__nv_bfloat16* out, int rows) {
+  out[threadIdx.x * rows + blockIdx.x] = threadIdx.x;
+}
+
+KERNEL store_same_value(int* out, int differs) {
+  __shared__ int agreed;
+  agreed = 7 + differs * (threadIdx.x / 32);  // agreed
+  __threadfence_block();
+  out[thread_in_grid()] = agreed;
+}
+
+/// The writer is one of the readers, so the race shows only if the other readers are remembered.
+KERNEL reuse_after_broadcast(int* out, int synced) {
+  __shared__ int slot;
+  if (threadIdx.x == 0) slot = 1;
+  __syncthreads();
+  out[threadIdx.x] = slot;  // broadcast
+  __syncwarp();
+  if (synced) __syncthreads();
+  if (threadIdx.x == 0) slot = 2;  // reused
+  __syncthreads();
+  out[threadIdx.x] += slot;
+}
+
+KERNEL swap_in_halves(int* out, int partner) {
+  __shared__ int staged[32];
+  staged[threadIdx.x] = threadIdx.x;  // staged
+  __syncwarp(threadIdx.x < 16 ? 0xFFFF : 0xFFFF0000);
+  out[threadIdx.x] = staged[threadIdx.x ^ partner];  // swapped
+}
+
+KERNEL reduce_in_lockstep(int* out) {
+  __shared__ volatile int partial[64];
+  partial[threadIdx.x] = partial[threadIdx.x + 32] = threadIdx.x;
+  __syncwarp();
+  for (int offset = 16; offset > 0; offset /= 2)
+    partial[threadIdx.x] += partial[threadIdx.x + offset];  // lockstep
+  if (threadIdx.x == 0) *out = partial[0];
+}
+
+enum Fence { no_fence, block_fence, device_fence };
+
+KERNEL add_under_lock(int* total, int* locks, int lock_count, int fence) {
+  int* lock = &locks[blockIdx.x % lock_count];
+  while (atomicCAS(lock, 0, 1) != 0) continue;
+  *total += 1;  // locked
+  if (fence == block_fence) __threadfence_block();
+  if (fence == device_fence) __threadfence();
+  atomicExch(lock, 0);
+}
+
+KERNEL count_then_read(int* out, int synced) {
+  __shared__ int count;
+  if (threadIdx.x == 0) count = 0;
+  __syncthreads();
+  atomicAdd(&count, 1);  // counted
+  __syncwarp();
+  if (synced) __syncthreads();
+  if (threadIdx.x == 0) *out = count;  // count read
+}
+
+KERNEL greatest_by_swap(int* greatest) {
+  int seen = *greatest;
+  for (int guess = ~seen; guess != seen && seen < thread_in_grid();)
+    seen = atomicCAS(greatest, guess = seen, thread_in_grid());
+}
+
+KERNEL wait_for_all_blocks(int* arrived) {
+  atomicAdd(arrived, 1);
+  while (atomicAdd(arrived, 0) < gridDim.x) continue;  // waiting
+}
+
+/// The padding past `size` is loaded and computed with, branches included.
+KERNEL sum_of_padded(float* out, const float* in, int size) {
+  const float padded = *static_cast<const volatile float*>(&in[threadIdx.x]);  // padded read
+  float value = sinf(padded) + tanhf(padded);
+  asm volatile("" : "+f"(value));
+  value = threadIdx.x < size ? value : 0;
+  for (int offset = 16; offset > 0; offset /= 2) value += __shfl_xor_sync(~0U, value, offset);
+  *out = value;
+}
+
+KERNEL one_of_pair(__nv_bfloat16* out, const __nv_bfloat162* in, int high) {
+  const __nv_bfloat162 squared = *in * *in;  // pair read
+  *out = high ? squared.y : squared.x;
+}
+
+KERNEL gather(float* out, const float* table, const int* indices) {
+  const int index = indices[threadIdx.x];  // index read
+  out[threadIdx.x] = table[index & 3];
+}
+
+KERNEL skip_barrier(int* out, int size, int returns) {
+  __shared__ int staged[64];
+  int value = 0;
+  if (threadIdx.x < size) {
+    staged[threadIdx.x] = threadIdx.x;
+    __syncthreads();  // skipped
+    value = staged[size - 1 - threadIdx.x];
+  } else if (returns) {
+    return;
+  }
+  out[threadIdx.x] += value;
+}
+
+KERNEL fill_or_leave(int* out, int size) {
+  __shared__ int staged[64];
+  if (threadIdx.x >= size) {
+    out[threadIdx.x] = 0;
+    return;
+  }
+  staged[threadIdx.x] = threadIdx.x;
+  __syncthreads();
+  out[threadIdx.x] = staged[size - 1 - threadIdx.x];
+}
+
+KERNEL read_one_stage(float* out, const float* in, int stage) {
+  __shared__ float stages[2][32];
+  for (int index = 0; index < 2; ++index) {
+    __pipeline_memcpy_async(&stages[index][threadIdx.x], &in[threadIdx.x], sizeof(float));  // copy
+    __pipeline_commit();
+  }
+  __pipeline_wait_prior(1);
+  __syncthreads();
+  out[threadIdx.x] = stages[stage][31 - threadIdx.x];
+}
+
+struct Padded {
+  double value;
+  int index;
+};
+
+KERNEL fill_padded(Padded* out) {
+  out[threadIdx.x].value = threadIdx.x;
+  out[threadIdx.x].index = threadIdx.x;
+}

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <thread>
 #include <vector>
 
 #include "blas/tiles.hpp"
+#include "stand_ins/runtime.hpp"
 
 namespace twinstep::blas {
 namespace {
@@ -13,6 +15,23 @@ using emulator::Origin;
 
 /// Columns of B that are multiplied in one pass over A: enough to pay for reading A from memory.
 constexpr std::int64_t columns_per_pass = 64;
+
+/// About half a millisecond of work, which is worth starting a thread for.
+constexpr std::int64_t products_per_thread = std::int64_t{1} << 23;
+
+/// Calls `work(index)` for each index below `count`, on as many threads as the products justify.
+template <typename Work>
+void share_out(std::int64_t count, std::int64_t products, const Work& work) {
+  const std::int64_t threads = std::max<std::int64_t>(
+      1, std::min<std::int64_t>(products / products_per_thread, stand_ins::jobs()));
+  const auto take_share = [&](std::int64_t thread) {
+    for (std::int64_t i = count * thread / threads; i < count * (thread + 1) / threads; ++i)
+      work(i);
+  };
+  std::vector<std::jthread> others;
+  for (std::int64_t thread = 1; thread < threads; ++thread) others.emplace_back(take_share, thread);
+  take_share(0);
+}
 
 void round_inputs(InputRounding rounding, std::int64_t count, Value* values) {
   if (rounding == InputRounding::tf32) round_to_tf32(count, values);
@@ -72,7 +91,8 @@ void multiply_by_tiles(const Matrix& a, const Matrix& b, const Precision& precis
     const std::int64_t count = std::min(columns_per_pass, b.columns - first);
     const Strips<Real, tile_columns> right(transposed(some_columns(b, first, count)),
                                            precision.inputs, definedness);
-    for (std::int64_t row = 0; row < a.rows; row += height) {
+    share_out((a.rows + height - 1) / height, a.rows * a.columns * count, [&](std::int64_t strip) {
+      const std::int64_t row = strip * height;
       for (std::int64_t column = 0; column < count; column += tile_columns) {
         Real tile[tile_columns * height];
         tile_product(left.strip_at(row), right.strip_at(column), a.columns, precision.chunk, tile);
@@ -83,7 +103,7 @@ void multiply_by_tiles(const Matrix& a, const Matrix& b, const Precision& precis
           }
         }
       }
-    }
+    });
     for (std::int64_t j = 0; j < count; ++j) sink(first + j, results.data() + j * a.rows);
   }
 }

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <mutex>
 #include <new>
+#include <stdexcept>
 #include <utility>
 
 #include "cudart/failed_launches.hpp"
@@ -57,6 +58,8 @@ cudaError_t run_call(NeedsContext needs_context, void (*body)(void*), void* clos
     return cudaSuccess;
   } catch (const Failure& failure) {
     return last_error = failure.code;
+  } catch (const std::invalid_argument&) {
+    return last_error = cudaErrorInvalidValue;  // Such as a graph whose memory has been freed.
   } catch (const std::bad_alloc&) {
     return last_error = cudaErrorMemoryAllocation;
   }

@@ -1,10 +1,13 @@
 // Copies, and how far each makes the host wait: see "API synchronization behavior" in the manual.
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "cudart/allocation.hpp"
 #include "cudart/code.hpp"
 #include "cudart/streams.hpp"
 #include "emulator/device.hpp"
+#include "emulator/reporting.hpp"
 
 using twinstep::emulator::Region;
 
@@ -37,6 +40,23 @@ void require_reachable(const char* call, const char* role, const Region& region,
            fmt::format("the {} of {} is host memory, but its direction says device", role, call),
            "Nothing was copied. The destination comes first, then the source.");
   }
+}
+
+/// A GPU copies many pieces at once, so it reads some bytes after it has overwritten them.
+void report_overlap(const char* call, const Region& to, const Region& from) {
+  const auto target = reinterpret_cast<std::uintptr_t>(to.address);
+  const auto source = reinterpret_cast<std::uintptr_t>(from.address);
+  const std::size_t distance = std::max(target, source) - std::min(target, source);
+  if (distance == 0 || distance >= to.row_bytes) return;
+  if (emulator::current_settings().checks != emulator::Checks::all) return;
+  emulator::Report report;
+  report.fault = emulator::Fault::race;
+  report.title = fmt::format("{} between overlapping parts of {}", call,
+                             emulator::describe_allocation(to.address));
+  report.detail =
+      fmt::format("It copies {} bytes over a distance of {}. Copy through another buffer.",
+                  to.row_bytes, distance);
+  emulator::file_report(std::move(report));
 }
 
 void copy(const char* call, const Region& to, const Region& from, cudaMemcpyKind kind,
@@ -122,6 +142,7 @@ Work copy_work(const char* call, const Region& to, const Region& from, cudaMemcp
   const bool both = kind == cudaMemcpyDeviceToDevice;
   require_reachable(call, "destination", to, both || kind == cudaMemcpyHostToDevice);
   require_reachable(call, "source", from, both || kind == cudaMemcpyDeviceToHost);
+  report_overlap(call, to, from);
   return {cudaGraphNodeTypeMemcpy, [=](emulator::Stream stream) {
             require(emulator::enqueue_copy(stream, call, to, from) ||
                     emulator::sticky_fault().has_value());

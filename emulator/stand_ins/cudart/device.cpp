@@ -93,6 +93,7 @@ cudaError_t cudaDeviceReset() {
   return host_call([] {
     forget_captures();
     forget_executable_graphs();
+    forget_graphs();
     forget_events();
     forget_streams();
     emulator::reset_device();

@@ -26,6 +26,7 @@ constexpr auto progress_interval = std::chrono::milliseconds(250);
 struct Session {
   std::optional<ExecEvents> events;
   pid_t process = 0;
+  unsigned jobs = 1;
   Clock::time_point last_progress;
   std::optional<std::string> first_not_run;
 };
@@ -105,7 +106,7 @@ void start(int descriptor) {
   emulator::configure(settings);
 
   emulator::ProgramOptions options;
-  options.jobs = static_cast<unsigned>(number_setting("TWINSTEP_JOBS", 1));
+  options.jobs = session().jobs = static_cast<unsigned>(number_setting("TWINSTEP_JOBS", 1));
   options.copies_are_results = true;
   options.checked_kernels = split_globs(text_setting("TWINSTEP_KERNELS"));
   options.max_launches = number_setting("TWINSTEP_MAX_LAUNCHES", 0);
@@ -156,3 +157,4 @@ void stop_at_launch_limit() {
 }  // namespace twinstep::cudart
 
 void twinstep::stand_ins::attach() { cudart::under_exec(); }
+unsigned twinstep::stand_ins::jobs() { return cudart::session().jobs; }

@@ -6,8 +6,6 @@
 #include <mutex>
 #include <thread>
 
-#include "emulator/reporting.hpp"
-
 namespace twinstep::cudart {
 namespace {
 
@@ -24,7 +22,8 @@ struct FailedLaunches {
 
 }  // namespace
 
-void note_failed_launch(const std::string& kernel, const Failure& failure) {
+void note_failed_launch(const std::string& kernel, const Failure& failure,
+                        const emulator::HostSite& site) {
   report_ignored_launch();
   emulator::Report report;
   report.fault = emulator::Fault::launch;
@@ -37,8 +36,7 @@ void note_failed_launch(const std::string& kernel, const Failure& failure) {
       failure.reason.empty() ? cudaGetErrorString(failure.code) : failure.reason);
   auto& launches = immortal<FailedLaunches>();
   const std::lock_guard lock(launches.mutex);
-  launches.by_thread[std::this_thread::get_id()] = {failure.code, std::move(report),
-                                                    emulator::HostSite::here()};
+  launches.by_thread[std::this_thread::get_id()] = {failure.code, std::move(report), site};
 }
 
 void excuse_failed_launch(cudaError_t error) {

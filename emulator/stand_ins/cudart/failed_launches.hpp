@@ -4,11 +4,13 @@
 #include <string>
 
 #include "cudart/call.hpp"
+#include "emulator/reporting.hpp"
 
 namespace twinstep::cudart {
 
-/// Keeps the failure, with the caller's line, until it is excused or reported.
-void note_failed_launch(const std::string& kernel, const Failure& failure);
+/// Keeps the failure until it is excused or reported.
+void note_failed_launch(const std::string& kernel, const Failure& failure,
+                        const emulator::HostSite& site);
 
 /// This thread has looked at `error`. If its failed launch returned that, it is forgotten.
 void excuse_failed_launch(cudaError_t error);

@@ -33,6 +33,11 @@ void destroy_graph(cudaGraph_t handle) {
   immortal<Graphs>().remove(handle);
 }
 
+void forget_graphs() {
+  immortal<Nodes>().clear();
+  immortal<Graphs>().clear();
+}
+
 Graph& find_graph(cudaGraph_t handle) { return output(immortal<Graphs>().find(handle)); }
 Node& find_node(cudaGraphNode_t handle) { return output(immortal<Nodes>().find(handle)); }
 

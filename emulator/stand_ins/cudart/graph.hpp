@@ -38,6 +38,8 @@ Work child_graph_work(cudaGraph_t graph);
 /// Changes what an executable graph does for `node`. The type of work must stay the same.
 void replace_work(cudaGraphExec_t executable, cudaGraphNode_t node, Work work);
 
+/// For `cudaDeviceReset`, before the emulator forgets the streams and memory that they hold.
+void forget_graphs();
 void forget_executable_graphs();
 
 }  // namespace twinstep::cudart

@@ -19,9 +19,23 @@ struct Step {
   bool enabled = true;
 };
 
+/// A stream for each lane but the first, which is the launching stream. They are kept between
+/// launches, because the checks' cost grows with the number of streams that have work in flight.
+struct SideStreams {
+  SideStreams() = default;
+  SideStreams(const SideStreams&) = delete;
+  SideStreams& operator=(const SideStreams&) = delete;
+  ~SideStreams() {
+    for (const emulator::Stream stream : streams) emulator::destroy_stream(stream);
+  }
+
+  std::vector<emulator::Stream> streams;
+};
+
 struct Executable {
   std::vector<Step> steps;
   std::size_t lanes = 0;
+  std::shared_ptr<SideStreams> sides = std::make_shared<SideStreams>();
   unsigned long long flags = 0;
 };
 
@@ -78,19 +92,23 @@ Executable instantiate(cudaGraph_t handle) {
         before == step.dependencies.end() ? executable.lanes++ : executable.steps[*before].lane;
     lane_ends.insert(i);
   }
+  while (executable.sides->streams.size() + 1 < executable.lanes) {
+    executable.sides->streams.push_back(
+        emulator::create_stream(emulator::StreamKind::non_blocking));
+  }
   return executable;
 }
 
-/// The streams and events of one launch. The first lane is the launching stream, which waits for
-/// the others at the end.
+/// The streams and events of one launch. The side streams start after the launching stream's
+/// earlier work, and it waits for them at the end.
 class Lanes {
  public:
-  Lanes(emulator::Stream origin, std::size_t count) : streams_{origin} {
-    if (count <= 1) return;
+  Lanes(emulator::Stream origin, const SideStreams& sides) : streams_{origin} {
+    if (sides.streams.empty()) return;
     const emulator::Event start = mark(0);
-    while (streams_.size() < count) {
-      streams_.push_back(emulator::create_stream(emulator::StreamKind::non_blocking));
-      emulator::wait_for_event(streams_.back(), start);
+    for (const emulator::Stream side : sides.streams) {
+      streams_.push_back(side);
+      emulator::wait_for_event(side, start);
     }
   }
   Lanes(const Lanes&) = delete;
@@ -98,7 +116,6 @@ class Lanes {
   ~Lanes() {
     for (std::size_t lane = 1; lane < streams_.size(); ++lane) {
       emulator::wait_for_event(streams_[0], mark(lane));
-      emulator::destroy_stream(streams_[lane]);
     }
     for (const emulator::Event event : events_) emulator::destroy_event(event);
   }
@@ -117,7 +134,7 @@ class Lanes {
 };
 
 void run(const Executable& executable, emulator::Stream stream) {
-  Lanes lanes(stream, executable.lanes);
+  Lanes lanes(stream, *executable.sides);
   std::vector<emulator::Event> done;
   for (const Step& step : executable.steps) {
     for (const std::size_t earlier : step.dependencies) {

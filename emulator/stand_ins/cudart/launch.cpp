@@ -14,10 +14,20 @@ struct Configuration {
   dim3 block;
   std::size_t shared_bytes;
   cudaStream_t stream;
+  const void* caller = nullptr;  ///< An address on the line of the `<<<>>>`.
 };
 
 /// A stack, because the arguments of one launch may make another.
 thread_local std::vector<Configuration> configurations;
+
+/// Of the `<<<>>>` that is about to launch. A backtrace would stop at the kernel's host stub, which
+/// bears the line of the kernel's definition.
+thread_local const void* chevron_caller = nullptr;
+
+emulator::HostSite site_of(const void* caller) {
+  const bool known = caller != nullptr && !emulator::HostSite::at(caller).location().empty();
+  return known ? emulator::HostSite::at(caller) : emulator::HostSite::here();
+}
 
 cudaError_t error_for(emulator::LaunchError error) {
   using emulator::LaunchError;
@@ -45,7 +55,9 @@ void launch(const void* function, const Configuration& configuration, void** arg
                                              arguments, configuration.shared_bytes, cooperative));
   } catch (const Failure& failure) {
     // The emulator has reported missing code itself.
-    if (failure.code != cudaErrorNoKernelImageForDevice) note_failed_launch(info.name, failure);
+    if (failure.code != cudaErrorNoKernelImageForDevice) {
+      note_failed_launch(info.name, failure, site_of(configuration.caller));
+    }
     throw;
   }
 }
@@ -112,8 +124,9 @@ using namespace twinstep::cudart;
 
 cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void** arguments,
                              size_t shared_bytes, cudaStream_t stream) {
+  const void* caller = std::exchange(chevron_caller, nullptr);
   return device_call([&] {
-    launch(function, {grid, block, shared_bytes, stream}, arguments, false);
+    launch(function, {grid, block, shared_bytes, stream, caller}, arguments, false);
   });
 }
 
@@ -139,7 +152,7 @@ extern "C" {
 
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes,
                                      cudaStream_t stream) {
-  configurations.push_back({grid, block, shared_bytes, stream});
+  configurations.push_back({grid, block, shared_bytes, stream, __builtin_return_address(0)});
   return 0;
 }
 
@@ -154,6 +167,7 @@ cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared_b
   *block = top.block;
   *shared_bytes = top.shared_bytes;
   *stream = top.stream;
+  chevron_caller = top.caller;
   return cudaSuccess;
 }
 

@@ -13,6 +13,9 @@ namespace twinstep::stand_ins {
 /// Takes the settings of `twinstep exec` from the environment, once. Call it before the emulator.
 void attach();
 
+/// How many threads one piece of work may use. More than one only under `twinstep exec`.
+unsigned jobs();
+
 /// Files an `unsupported` report at the caller's line. `what` is a function or one of its features.
 void report_unsupported(const std::string& what);
 

@@ -213,8 +213,8 @@ cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatu
     if (dependencies != nullptr) *dependencies = record.captured.nodes.data();
     if (count != nullptr) *count = record.captured.nodes.size();
 #if CUDART_VERSION >= 13000
-    static thread_local std::vector<cudaGraphEdgeData> plain_edges;
-    plain_edges.resize(record.captured.nodes.size());
+    auto& plain_edges = immortal<std::vector<cudaGraphEdgeData>>();
+    plain_edges.resize(std::max(plain_edges.size(), record.captured.nodes.size()));
     if (edges != nullptr) *edges = plain_edges.data();
 #endif
   });

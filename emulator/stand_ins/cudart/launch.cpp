@@ -17,8 +17,13 @@ struct Configuration {
   const void* caller = nullptr;  ///< An address on the line of the `<<<>>>`.
 };
 
-/// A stack, because the arguments of one launch may make another.
-thread_local std::vector<Configuration> configurations;
+/// A stack, because the arguments of one launch may make another. It is no container, as a thread's
+/// objects are destroyed before the program's statics, whose destructors may still launch.
+struct Pushed {
+  Configuration configuration;
+  Pushed* below;
+};
+thread_local Pushed* pushed = nullptr;
 
 /// Of the `<<<>>>` that is about to launch. A backtrace would stop at the kernel's host stub, which
 /// bears the line of the kernel's definition.
@@ -152,17 +157,17 @@ extern "C" {
 
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes,
                                      cudaStream_t stream) {
-  configurations.push_back({grid, block, shared_bytes, stream, __builtin_return_address(0)});
+  pushed = new Pushed{{grid, block, shared_bytes, stream, __builtin_return_address(0)}, pushed};
   return 0;
 }
 
 cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared_bytes,
                                        cudaStream_t* stream) {
-  if (configurations.empty()) {
+  if (pushed == nullptr) {
     return host_call([] { throw Failure{cudaErrorMissingConfiguration}; });
   }
-  const Configuration top = configurations.back();
-  configurations.pop_back();
+  const Configuration top = pushed->configuration;
+  delete std::exchange(pushed, pushed->below);
   *grid = top.grid;
   *block = top.block;
   *shared_bytes = top.shared_bytes;

@@ -93,6 +93,12 @@ Region box_of(const cudaPitchedPtr& volume, const cudaPos& corner, const cudaExt
   return region;
 }
 
+cudaPitchedPtr volume_of(const Region& region) {
+  const std::size_t pitch = std::max<std::size_t>(region.row_pitch, region.row_bytes);
+  return {const_cast<void*>(region.address), pitch, region.row_bytes,
+          std::max(region.rows, region.layer_pitch / pitch)};
+}
+
 std::pair<Region, Region> boxes_of(const cudaMemcpy3DParms& copy) {
   if (copy.srcArray != nullptr || copy.dstArray != nullptr) refuse("a copy of a CUDA array");
   return {box_of(copy.dstPtr, copy.dstPos, copy.extent),
@@ -143,10 +149,15 @@ Work copy_work(const char* call, const Region& to, const Region& from, cudaMemcp
   require_reachable(call, "destination", to, both || kind == cudaMemcpyHostToDevice);
   require_reachable(call, "source", from, both || kind == cudaMemcpyDeviceToHost);
   report_overlap(call, to, from);
-  return {cudaGraphNodeTypeMemcpy, [=](emulator::Stream stream) {
-            require(emulator::enqueue_copy(stream, call, to, from) ||
-                    emulator::sticky_fault().has_value());
-          }};
+  const auto run = [=](emulator::Stream stream) {
+    require(emulator::enqueue_copy(stream, call, to, from) || emulator::sticky_fault().has_value());
+  };
+  cudaMemcpy3DParms parameters = {};
+  parameters.srcPtr = volume_of(from);
+  parameters.dstPtr = volume_of(to);
+  parameters.extent = {to.row_bytes, to.rows, to.layers};
+  parameters.kind = kind;
+  return {cudaGraphNodeTypeMemcpy, run, nullptr, parameters};
 }
 
 Work copy_work(const char* call, const cudaMemcpy3DParms& parameters) {

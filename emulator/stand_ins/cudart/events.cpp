@@ -25,18 +25,20 @@ void forget_events() { immortal<Events>().clear(); }
 
 Work record_work(cudaEvent_t event) {
   find_event(event);
-  return {cudaGraphNodeTypeEventRecord, [event](emulator::Stream stream) {
-            EventRecord& record = find_event(event);
-            record.captured = {};
-            emulator::record_event(record.event, stream);
-          }};
+  const auto run = [event](emulator::Stream stream) {
+    EventRecord& record = find_event(event);
+    record.captured = {};
+    emulator::record_event(record.event, stream);
+  };
+  return {cudaGraphNodeTypeEventRecord, run, nullptr, event};
 }
 
 Work wait_work(cudaEvent_t event) {
   find_event(event);
-  return {cudaGraphNodeTypeWaitEvent, [event](emulator::Stream stream) {
-            emulator::wait_for_event(stream, find_event(event).event);
-          }};
+  const auto run = [event](emulator::Stream stream) {
+    emulator::wait_for_event(stream, find_event(event).event);
+  };
+  return {cudaGraphNodeTypeWaitEvent, run, nullptr, event};
 }
 
 }  // namespace twinstep::cudart

@@ -58,11 +58,21 @@ Work fill_work(const char* call, const Region& to, unsigned value, unsigned elem
            fmt::format("{} of memory that CUDA does not know", call),
            "The pointer is null, or is to ordinary host memory. Nothing was set.");
   }
-  return {cudaGraphNodeTypeMemset, [=](emulator::Stream stream) {
-            if (element_bytes > 1) return fill_elements(stream, call, to, value, element_bytes);
-            require(emulator::enqueue_fill(stream, call, to, static_cast<std::uint8_t>(value)) ||
-                    emulator::sticky_fault().has_value());
-          }};
+  const auto run = [=](emulator::Stream stream) {
+    if (element_bytes > 1) return fill_elements(stream, call, to, value, element_bytes);
+    require(emulator::enqueue_fill(stream, call, to, static_cast<std::uint8_t>(value)) ||
+            emulator::sticky_fault().has_value());
+  };
+  Work work = {cudaGraphNodeTypeMemset, run};
+  if (to.layers == 1) {
+    work.parameters = cudaMemsetParams{const_cast<void*>(to.address),
+                                       static_cast<std::size_t>(to.row_pitch),
+                                       value,
+                                       element_bytes,
+                                       to.row_bytes / element_bytes,
+                                       to.rows};
+  }
+  return work;
 }
 
 }  // namespace twinstep::cudart

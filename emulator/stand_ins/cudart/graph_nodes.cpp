@@ -15,7 +15,7 @@ Work work_for(const cudaKernelNodeParams* node) {
 
 Work work_for(const cudaMemcpy3DParms* node) { return copy_work("a copy node", output(node)); }
 
-Work work_for(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
+Work work_for(const void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
   return copy_work("a copy node", {to, bytes}, {from, bytes}, kind);
 }
 
@@ -28,10 +28,9 @@ Work work_for(const cudaMemsetParams* node) {
   return fill_work("a memset node", region, node->value, element);
 }
 
-Work work_for(const cudaHostNodeParams* node) {
-  require(output(node).fn != nullptr);
-  return host_work([call = *node] { call.fn(call.userData); });
-}
+Work work_for(const cudaHostNodeParams* node) { return host_work(output(node)); }
+
+Work work_for(Work (*make)(cudaEvent_t), cudaEvent_t event) { return make(event); }
 
 /// Where a new node goes.
 struct Place {
@@ -64,6 +63,17 @@ cudaError_t change_in(cudaGraphExec_t executable, cudaGraphNode_t node, Paramete
   return device_call([&] { replace_work(executable, node, work_for(parameters...)); });
 }
 
+template <typename Parameters>
+cudaError_t read_back(cudaGraphNode_t node, cudaGraphNodeType type, Parameters* parameters) {
+  return device_call([&] {
+    const Work& work = find_node(node).work;
+    require(work.type == type);
+    const Parameters* kept = std::get_if<Parameters>(&work.parameters);
+    if (kept == nullptr) refuse("reading back an empty or three-dimensional node");
+    output(parameters) = *kept;
+  });
+}
+
 }  // namespace
 
 cudaError_t cudaGraphAddEmptyNode(cudaGraphNode_t* node, cudaGraph_t graph,
@@ -87,6 +97,24 @@ cudaError_t cudaGraphAddMemcpyNode1D(cudaGraphNode_t* node, cudaGraph_t graph,
                                      const cudaGraphNode_t* dependencies, size_t count, void* to,
                                      const void* from, size_t bytes, cudaMemcpyKind kind) {
   return add({node, graph, dependencies, count}, [&] { return work_for(to, from, bytes, kind); });
+}
+
+cudaError_t cudaGraphAddMemcpyNodeToSymbol(cudaGraphNode_t* node, cudaGraph_t graph,
+                                           const cudaGraphNode_t* dependencies, size_t count,
+                                           const void* symbol, const void* from, size_t bytes,
+                                           size_t offset, cudaMemcpyKind kind) {
+  return add({node, graph, dependencies, count}, [&] {
+    return work_for(symbol_region("a copy node", symbol, bytes, offset).address, from, bytes, kind);
+  });
+}
+
+cudaError_t cudaGraphAddMemcpyNodeFromSymbol(cudaGraphNode_t* node, cudaGraph_t graph,
+                                             const cudaGraphNode_t* dependencies, size_t count,
+                                             void* to, const void* symbol, size_t bytes,
+                                             size_t offset, cudaMemcpyKind kind) {
+  return add({node, graph, dependencies, count}, [&] {
+    return work_for(to, symbol_region("a copy node", symbol, bytes, offset).address, bytes, kind);
+  });
 }
 
 cudaError_t cudaGraphAddMemsetNode(cudaGraphNode_t* node, cudaGraph_t graph,
@@ -133,6 +161,44 @@ cudaError_t cudaGraphKernelNodeGetParams(cudaGraphNode_t node, cudaKernelNodePar
                           work.kernel_call->arguments.data(),
                           nullptr};
   });
+}
+
+cudaError_t cudaGraphMemcpyNodeGetParams(cudaGraphNode_t node, cudaMemcpy3DParms* parameters) {
+  return read_back(node, cudaGraphNodeTypeMemcpy, parameters);
+}
+
+cudaError_t cudaGraphMemsetNodeGetParams(cudaGraphNode_t node, cudaMemsetParams* parameters) {
+  return read_back(node, cudaGraphNodeTypeMemset, parameters);
+}
+
+cudaError_t cudaGraphHostNodeGetParams(cudaGraphNode_t node, cudaHostNodeParams* parameters) {
+  return read_back(node, cudaGraphNodeTypeHost, parameters);
+}
+
+cudaError_t cudaGraphEventRecordNodeGetEvent(cudaGraphNode_t node, cudaEvent_t* event) {
+  return read_back(node, cudaGraphNodeTypeEventRecord, event);
+}
+
+cudaError_t cudaGraphEventRecordNodeSetEvent(cudaGraphNode_t node, cudaEvent_t event) {
+  return change(node, record_work, event);
+}
+
+cudaError_t cudaGraphExecEventRecordNodeSetEvent(cudaGraphExec_t executable, cudaGraphNode_t node,
+                                                 cudaEvent_t event) {
+  return change_in(executable, node, record_work, event);
+}
+
+cudaError_t cudaGraphEventWaitNodeGetEvent(cudaGraphNode_t node, cudaEvent_t* event) {
+  return read_back(node, cudaGraphNodeTypeWaitEvent, event);
+}
+
+cudaError_t cudaGraphEventWaitNodeSetEvent(cudaGraphNode_t node, cudaEvent_t event) {
+  return change(node, wait_work, event);
+}
+
+cudaError_t cudaGraphExecEventWaitNodeSetEvent(cudaGraphExec_t executable, cudaGraphNode_t node,
+                                               cudaEvent_t event) {
+  return change_in(executable, node, wait_work, event);
 }
 
 cudaError_t cudaGraphKernelNodeSetParams(cudaGraphNode_t node,

@@ -31,6 +31,13 @@ cudaStream_t create_stream(unsigned flags, int priority) {
                                 std::clamp(priority, greatest_priority, least_priority)});
 }
 
+void run_on_host(emulator::Stream stream, const std::function<void()>& function) {
+  emulator::enqueue_host_function(stream, [&] {
+    const InsideCallback inside;
+    function();
+  });
+}
+
 }  // namespace
 
 StreamRecord& find_stream(cudaStream_t handle) {
@@ -65,13 +72,12 @@ void synchronize(cudaStream_t handle) {
 
 void forget_streams() { streams().created.clear(); }
 
-Work host_work(std::function<void()> function) {
-  return {cudaGraphNodeTypeHost, [function = std::move(function)](emulator::Stream stream) {
-            emulator::enqueue_host_function(stream, [&] {
-              const InsideCallback inside;
-              function();
-            });
-          }};
+Work host_work(cudaHostNodeParams call) {
+  require(call.fn != nullptr);
+  const auto run = [call](emulator::Stream stream) {
+    run_on_host(stream, [&] { call.fn(call.userData); });
+  };
+  return {cudaGraphNodeTypeHost, run, nullptr, call};
 }
 
 PerThreadDefaultStream::PerThreadDefaultStream()
@@ -121,10 +127,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 cudaError_t cudaStreamQuery(cudaStream_t stream) { return cudaStreamSynchronize(stream); }
 
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
-  return device_call([&] {
-    require(function != nullptr);
-    submit(stream, host_work([=] { function(data); }));
-  });
+  return device_call([&] { submit(stream, host_work({function, data})); });
 }
 
 cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t callback, void* data,
@@ -137,7 +140,7 @@ cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t call
     }
     try {
       notice_device_fault();
-      submit(stream, host_work([=] { callback(stream, cudaSuccess, data); }));
+      run_on_host(record.stream, [&] { callback(stream, cudaSuccess, data); });
     } catch (const Failure& failure) {
       // Unlike a host function, a callback also runs after a fault, and is told of it.
       const InsideCallback inside;

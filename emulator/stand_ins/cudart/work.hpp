@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <variant>
 
 #include "cudart/call.hpp"
 #include "emulator/work.hpp"
@@ -19,6 +20,9 @@ struct Work {
   cudaGraphNodeType type = cudaGraphNodeTypeEmpty;
   std::function<void(emulator::Stream)> run = [](emulator::Stream) {};
   std::shared_ptr<KernelCall> kernel_call = nullptr;  ///< Set for the program's own kernels.
+  /// What a program reads back from a node of another type.
+  std::variant<std::monostate, cudaMemcpy3DParms, cudaMemsetParams, cudaHostNodeParams, cudaEvent_t>
+      parameters = {};
 };
 
 // Each of these checks its arguments now, and fails as the runtime would.
@@ -31,7 +35,7 @@ Work copy_work(const char* call, const cudaMemcpy3DParms& parameters);
 /// Repeats the low `element_bytes` bytes of `value`.
 Work fill_work(const char* call, const emulator::Region& to, unsigned value,
                unsigned element_bytes = 1);
-Work host_work(std::function<void()> function);
+Work host_work(cudaHostNodeParams call);
 Work record_work(cudaEvent_t event);
 Work wait_work(cudaEvent_t event);
 

@@ -121,6 +121,22 @@ TEST_F(Lt, EachMemberOfABatchHasItsOwnBias) {
   EXPECT_EQ(product(), (Floats{11, 18, 29, 42, 50.5, 61}));
 }
 
+#if CUBLAS_VERSION >= 120900
+TEST_F(Lt, ABatchCanBeAListOfPointers) {
+  auto *columns = static_cast<float*>(b), *result = static_cast<float*>(d);
+  a = upload(std::vector<void*>(2, a));
+  b = upload(std::vector<float*>{columns + 4, columns});
+  d = upload(std::vector<float*>{result, result + 2});
+  b_layout = c_layout = d_layout = layout(2, 1, 2);
+  for (auto* each : {&a_layout, &b_layout, &c_layout, &d_layout}) {
+    set(*each, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 2);
+    set(*each, CUBLASLT_MATRIX_LAYOUT_BATCH_MODE, CUBLASLT_BATCH_MODE_POINTER_ARRAY);
+  }
+  EXPECT_OK(multiply());
+  EXPECT_EQ(download(result, 4), (Floats{0.5, 1, 1, -2}));
+}
+#endif
+
 TEST_F(Lt, AlphaCanBeAVector) {
   alpha = upload(Floats{2, 10});
   set(CUBLASLT_MATMUL_DESC_POINTER_MODE, CUBLASLT_POINTER_MODE_ALPHA_DEVICE_VECTOR_BETA_ZERO);

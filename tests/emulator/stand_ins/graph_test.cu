@@ -5,6 +5,8 @@ namespace {
 
 __global__ void append_digit(int* number, int digit) { *number = *number * 10 + digit; }
 
+__device__ int mailbox;
+
 class Graphs : public StandInTest {
  protected:
   void begin(cudaStreamCaptureMode mode = cudaStreamCaptureModeGlobal) {
@@ -173,6 +175,46 @@ TEST_F(Graphs, AMemsetNodeRepeatsWholeElements) {
   cudaGraphNode_t node;
   EXPECT_OK(cudaGraphAddMemsetNode(&node, graph, nullptr, 0, &parameters));
   EXPECT_EQ(run(instantiate()), 0x12341234);
+}
+
+TEST_F(Graphs, CapturedFillsAndCopiesCanBeReadBackAndChanged) {
+  const int values[] = {7, 8};
+  begin();
+  EXPECT_OK(cudaMemcpyAsync(number, values, sizeof(int), cudaMemcpyHostToDevice, stream));
+  EXPECT_OK(cudaMemsetAsync(reinterpret_cast<char*>(number) + 1, 1, 1, stream));
+  EXPECT_OK(end());
+  cudaGraphNode_t nodes[2];
+  size_t count = 2;
+  EXPECT_OK(cudaGraphGetNodes(graph, nodes, &count));
+  const cudaGraphExec_t executable = instantiate();
+  EXPECT_EQ(run(executable), 0x107);
+
+  cudaMemcpy3DParms copy;
+  cudaMemsetParams fill;
+  EXPECT_EQ(cudaGraphMemsetNodeGetParams(nodes[0], &fill), cudaErrorInvalidValue);
+  EXPECT_OK(cudaGraphMemcpyNodeGetParams(nodes[0], &copy));
+  EXPECT_OK(cudaGraphMemsetNodeGetParams(nodes[1], &fill));
+  copy.srcPos.x = sizeof(int);
+  ++fill.value;
+  EXPECT_OK(cudaGraphExecMemcpyNodeSetParams(executable, nodes[0], &copy));
+  EXPECT_OK(cudaGraphExecMemsetNodeSetParams(executable, nodes[1], &fill));
+  EXPECT_EQ(run(executable), 0x208);
+}
+
+TEST_F(Graphs, SymbolAndEventNodesHandWorkToAnotherStream) {
+  const int value = 4;
+  cudaGraphNode_t in, out, record;
+  EXPECT_OK(cudaGraphCreate(&graph, 0));
+  EXPECT_OK(cudaGraphAddMemcpyNodeToSymbol(&in, graph, nullptr, 0, mailbox, &value, 4, 0,
+                                           cudaMemcpyDefault));
+  EXPECT_OK(cudaGraphAddMemcpyNodeFromSymbol(&out, graph, &in, 1, number, mailbox, 4, 0,
+                                             cudaMemcpyDefault));
+  EXPECT_OK(cudaGraphAddEventRecordNode(&record, graph, &out, 1, new_event()));
+  EXPECT_OK(cudaGraphEventRecordNodeSetEvent(record, event));
+  EXPECT_OK(cudaGraphLaunch(instantiate(), stream));
+  EXPECT_OK(cudaStreamWaitEvent(side, event));
+  append(2, side);
+  EXPECT_EQ(download(number, 1), Ints{42});
 }
 
 TEST_F(Graphs, AnAllocationThatOutlivesItsGraphIsRefused) {

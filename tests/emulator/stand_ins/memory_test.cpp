@@ -1,6 +1,13 @@
 // Allocation, copies and fills, and the order that streams and events give them.
 #include "fixture.hpp"
 
+extern "C" {
+int nvmlInit_v2();
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, void** device);
+int nvmlDeviceGetMemoryInfo(void* device, void* memory);
+int nvmlDeviceSetCpuAffinity(void* device);
+}
+
 namespace {
 
 using Memory = StandInTest;
@@ -87,6 +94,38 @@ TEST_F(Memory, ACopyMayNotOverlapItself) {
   EXPECT_TRUE(twinstep::emulator::take_reports().empty());
   EXPECT_OK(cudaMemcpy(data + 1, data, 8, cudaMemcpyDeviceToDevice));
   EXPECT_TRUE(reported(Fault::race, "overlapping"));
+}
+
+TEST_F(Memory, HintsAreOnlyForManagedMemory) {
+#if CUDART_VERSION >= 13000
+  const cudaMemLocation device = {cudaMemLocationTypeDevice, 0};
+#else
+  const int device = 0;
+#endif
+  float* managed = nullptr;
+  EXPECT_OK(cudaMallocManaged(&managed, 16));
+  EXPECT_OK(cudaMemAdvise(managed, 16, cudaMemAdviseSetAccessedBy, device));
+  EXPECT_EQ(cudaMemAdvise(managed + 1, 16, cudaMemAdviseSetReadMostly, device),
+            cudaErrorInvalidValue);
+  EXPECT_EQ(cudaMemAdvise(allocate(4), 16, cudaMemAdviseSetReadMostly, device),
+            cudaErrorInvalidValue);
+  EXPECT_OK(cudaStreamAttachMemAsync(new_stream(), managed));
+}
+
+TEST_F(Memory, NvmlCountsItToo) {
+  void* device = nullptr;
+  unsigned long long total_free_used[3] = {};
+  EXPECT_OK(nvmlInit_v2());
+  EXPECT_NE(nvmlDeviceGetHandleByIndex_v2(1, &device), 0);
+  EXPECT_OK(nvmlDeviceGetHandleByIndex_v2(0, &device));
+  EXPECT_OK(nvmlDeviceGetMemoryInfo(device, total_free_used));
+  const unsigned long long before = total_free_used[2];
+  allocate<char>(1024);
+  EXPECT_OK(nvmlDeviceGetMemoryInfo(device, total_free_used));
+  EXPECT_EQ(total_free_used[2] - before, 1024U);
+  EXPECT_EQ(total_free_used[0], total_free_used[1] + total_free_used[2]);
+  EXPECT_NE(nvmlDeviceSetCpuAffinity(device), 0);
+  EXPECT_TRUE(reported(Fault::unsupported, "nvmlDeviceSetCpuAffinity"));
 }
 
 TEST_F(Memory, PoolsCountWhatTheyLend) {

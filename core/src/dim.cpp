@@ -39,6 +39,11 @@ bool guard(Dim a, Dim b, bool holds, std::string_view relation, std::string_view
 
 }  // namespace
 
+void Dim::throw_too_large(std::int64_t value) {
+  throw UsageError(
+      text("the size {} does not fit in 32 bits; narrow the ranges that it comes from", value));
+}
+
 std::int64_t Dim::value() const {
   guard(*this, value_, true, "==", "!=");
   return value_;

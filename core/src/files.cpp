@@ -33,6 +33,7 @@ void write_text_file(const fs::path& path, std::string_view content) {
     file << content << std::flush;
     if (!file) throw std::system_error(errno, std::generic_category());
   };
+  if (path == "-") return write("/dev/stdout");
   std::error_code ignored;
   if (fs::is_other(path, ignored) || path.parent_path() == "/dev") return write(path);
   replace_file(path, write);

@@ -20,15 +20,22 @@ std::string without_template_arguments(std::string_view title) {
 
 }  // namespace
 
-bool same_finding(const Failure& a, const Failure& b) {
-  if (a.kind != b.kind) return false;
-  if (a.kind != FindingKind::mismatch) {
-    // Where a hang is interrupted is chance, so its line says nothing about its identity.
-    return without_template_arguments(a.title) == without_template_arguments(b.title) &&
-           (a.kind == FindingKind::hang || a.locations == b.locations);
-  }
+bool share_a_wrong_tensor(const Failure& a, const Failure& b) {
   return std::find_first_of(a.wrong_tensors.begin(), a.wrong_tensors.end(), b.wrong_tensors.begin(),
                             b.wrong_tensors.end()) != a.wrong_tensors.end();
+}
+
+bool same_finding(const Failure& a, const Failure& b) {
+  if (a.kind != b.kind) return false;
+  const bool same_lines = !a.locations.empty() && a.locations == b.locations;
+  if (a.kind == FindingKind::mismatch) return same_lines || share_a_wrong_tensor(a, b);
+  const bool same_title =
+      without_template_arguments(a.title) == without_template_arguments(b.title);
+  // Where a hang is interrupted is chance, so its line says nothing about its identity.
+  if (a.kind == FindingKind::hang) return same_title;
+  // One racing line is seen within warps, between warps and between blocks.
+  if (a.kind == FindingKind::race && same_lines) return true;
+  return same_title && a.locations == b.locations;
 }
 
 }  // namespace twinstep

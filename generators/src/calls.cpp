@@ -108,6 +108,7 @@ std::vector<Draw> leading_draws(const Contract& contract) {
   std::vector<DType> dtypes = contract.dtypes;
   std::sort(dtypes.begin(), dtypes.end());
   std::vector<std::string> names;
+  names.reserve(dtypes.size());
   for (const DType dtype : dtypes) names.emplace_back(spell(dtype));
   return {{option_choice("dtype", names)}, {size_choice("steps", 1, most_steps)}};
 }

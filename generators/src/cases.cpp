@@ -59,7 +59,7 @@ std::optional<Drawn> draw_model(const CaseSpace& space, const Model& simplest, s
     if (!Constraints(space.contract, space.facts, model, choices).repair(choices, space.pins, seed))
       return {};
     if (std::equal(model.choices.begin(), model.choices.end(), choices.begin())) {
-      return Drawn{latest ? std::move(*latest) : simplest, std::move(choices)};
+      return Drawn{std::move(latest).value_or(simplest), std::move(choices)};
     }
     wanted = std::move(choices);
     latest = space.build(values_of(wanted));

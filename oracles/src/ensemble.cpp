@@ -11,6 +11,8 @@ namespace twinstep {
 namespace {
 
 constexpr double unit_roundoff = 0x1p-24;
+/// The bound that the PTX ISA gives for tanh.approx.f32.
+constexpr double hardware_tanh_error = 0x1p-11;
 /// Code may flush fp32 subnormals.
 constexpr double flushed_step = 0x1p-125;
 
@@ -32,6 +34,7 @@ class Ensemble::Member {
       : ensemble_(ensemble),
         gain_(gains[gain_index(number)]),
         correlated_(number % 2 == 0),
+        faithful_(gain_ == 1 && number % 4 == 2),
         seed_(scramble(number + 1)),
         truncation_(1 + gain_ * 0x1p-11 * uniform()) {}
 
@@ -47,7 +50,14 @@ class Ensemble::Member {
         const DType precision = ensemble_.precision_;
         operands[i] = rounded(operands[i], precision, precision == tf32 ? truncation_ : 1);
       } else if (is_arithmetic(primitive) && primitive < Primitive::sum && !exact) {
-        operands[i] = rounded(operands[i], f32);
+        const bool narrows = ensemble_.sites_[node.inputs[i]].host_scalar && site.stored &&
+                             node.origin.phase != Phase::update;
+        if (narrows && bits() % 2 == 0)
+          operands[i] = load(convert(to_array(operands[i]), *site.stored));
+        // The fast sine first divides by 2 pi, and truncates that quotient.
+        const bool periodic = primitive == Primitive::sin || primitive == Primitive::cos;
+        operands[i] =
+            rounded(operands[i], f32, periodic ? 1 + gain_ * 4 * unit_roundoff * uniform() : 1);
       }
     }
     Value result = compute_exactly(ensemble_.program_, id, operands);
@@ -60,6 +70,14 @@ class Ensemble::Member {
     if (is_approximated(primitive)) {
       loops().round(rounding(2 * unit_roundoff, flushed_step, 1), result.data, result.data, count);
     }
+    if (ensemble_.fast_math_ && primitive == Primitive::tanh) {
+      loops().round(rounding(hardware_tanh_error, flushed_step, truncation_), result.data,
+                    result.data, count);
+    }
+    if (ensemble_.fast_math_ && primitive == Primitive::sigmoid) {
+      // As (1 + tanh(x / 2)) / 2, whose error does not shrink with the result.
+      loops().accumulate(accumulation(hardware_tanh_error / 2), nullptr, result.data, count);
+    }
     if (has_absolute_error(primitive)) {
       loops().accumulate(accumulation(2 * unit_roundoff), nullptr, result.data, count);
     }
@@ -67,6 +85,8 @@ class Ensemble::Member {
   }
 
   Value store(const Value& value, DType format) {
+    // Fused code stores only some of the values that unfused code does.
+    if (faithful_ && bits() % 4 == 0) return value;
     Value result = rounded(value, format);
     // Only in fp16 does noise carry a value out of a range that it was well inside.
     if (format == f16) ensemble_.check_range(result, format);
@@ -79,7 +99,7 @@ class Ensemble::Member {
 
   Rounding rounding(double relative, double absolute, double factor) {
     return {correlated_,
-            1.5 + uniform() / 2,
+            faithful_ ? 1 : 1.5 + uniform() / 2,
             gain_ * relative,
             gain_ * absolute,
             factor * (1 + gain_ * unit_roundoff * uniform()),
@@ -104,16 +124,21 @@ class Ensemble::Member {
   Ensemble& ensemble_;
   double gain_;
   bool correlated_;
+  /// Rounds to the format's own grid, at most sites. Values that lie on that grid and all move by
+  /// about the same amount, as in a small update, are then all rounded the same way.
+  bool faithful_;
   std::uint64_t seed_;
   std::uint64_t draws_ = 0;
   /// Tensor cores may truncate to tf32, which shrinks every operand of every product alike.
   double truncation_;
 };
 
-Ensemble::Ensemble(Stage stage, DType precision, const Arrays& inputs, const Arrays& outputs)
+Ensemble::Ensemble(Stage stage, const EnvelopeOptions& options, const Arrays& inputs,
+                   const Arrays& outputs)
     : program_(std::move(stage), inputs),
-      precision_(precision),
-      sites_(find_sites(program_, precision, inputs, outputs)) {
+      precision_(options.precision),
+      fast_math_(options.fast_math),
+      sites_(find_sites(program_, precision_, inputs, outputs)) {
   expected_ =
       run(program_, [&](NodeId id, const Value* operands) { return measure(id, operands); });
   for (std::size_t i = 0; i < expected_.size(); ++i) {

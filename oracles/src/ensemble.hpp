@@ -2,6 +2,8 @@
 // correct code may make. Each such noisy run is a member.
 #pragma once
 
+#include <oracles/envelope.hpp>
+
 #include "sites.hpp"
 
 namespace twinstep {
@@ -14,7 +16,8 @@ inline int gain_index(int member) { return member / members_per_chunk % 2; }
 
 class Ensemble {
  public:
-  Ensemble(Stage stage, DType precision, const Arrays& inputs, const Arrays& outputs);
+  Ensemble(Stage stage, const EnvelopeOptions& options, const Arrays& inputs,
+           const Arrays& outputs);
 
   const std::vector<Binding>& outputs() const { return program_.stage.outputs; }
   const std::vector<Value>& expected() const { return expected_; }
@@ -30,6 +33,7 @@ class Ensemble {
 
   Program program_;
   DType precision_;
+  bool fast_math_;
   std::vector<Site> sites_;
   std::vector<DType> output_dtypes_;
   /// For each sum, the sum of its terms' magnitudes.

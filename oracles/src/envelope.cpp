@@ -96,7 +96,7 @@ OutputVerdict decide(const Output& output) {
 
 StageVerdict judge_stage(Stage stage, const Arrays& inputs, const Arrays& actual,
                          const EnvelopeOptions& options) {
-  Ensemble ensemble(std::move(stage), options.precision, inputs, actual);
+  Ensemble ensemble(std::move(stage), options, inputs, actual);
   std::vector<Output> outputs;
   outputs.reserve(ensemble.outputs().size());
   for (const Binding& binding : ensemble.outputs()) {

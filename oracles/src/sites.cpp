@@ -129,6 +129,9 @@ std::vector<Site> find_sites(const Program& program, DType precision, const Arra
                             : !node.origin.fused && loses_bits(site.held, *dtypes[id]);
     if (rounds) site.held = site.stored = dtypes[id];
   }
+  for (const NodeId id : program.order) {
+    sites[id].host_scalar = !dtypes[id] && program[id].shape.empty() && !program[id].integer;
+  }
   count_terms(program, sites);
   return sites;
 }

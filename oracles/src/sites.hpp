@@ -10,6 +10,8 @@ struct Site {
   std::optional<DType> stored;
   /// The result gathers the error of a sum of this many terms. 0 if it is no sum.
   double terms = 0;
+  /// A scalar from the host, which code in 16 bits may round before it uses it.
+  bool host_scalar = false;
   /// The format that already holds the result exactly, if one does.
   std::optional<DType> held;
 };

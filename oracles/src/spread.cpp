@@ -39,7 +39,9 @@ void Spread::add(int member, const Value& result) {
   if (weights_.empty()) {
     unweighed_.push_back(result);
   } else {
-    slope_squares_ += std::pow(slope(result.data) / gains[gain], 2);
+    const double own = slope(result.data);
+    slope_squares_ += std::pow(own / gains[gain], 2);
+    largest_slope_ = std::max(largest_slope_, std::abs(own));
     ++slopes_;
   }
 }
@@ -79,6 +81,8 @@ void Spread::weigh() {
     sum_of_squares += counts ? sigmas * sigmas : 0;
   }
   slope_floor_ = std::max(0.25 * std::sqrt(sum_of_squares), 0.125 * sum);
+  signal_ = sum_of_squares;
+  largest_slope_ = 0;
   slope_squares_ = 0;
   slopes_ = 0;
   weights_are_stale_ = false;
@@ -102,8 +106,10 @@ double Spread::element_share(std::size_t index, double value) const {
 double Spread::error_share(const std::vector<double>& values) const {
   double share = 0;
   for (std::size_t i = 0; i < count_; ++i) share = std::max(share, element_share(i, values[i]));
-  const double limit = slope_limit * std::max(std::sqrt(slope_squares_ / slopes_), slope_floor_);
-  return limit > 0 ? std::max(share, std::abs(slope(values.data())) / limit) : share;
+  const double typical = std::max(std::sqrt(slope_squares_ / slopes_), slope_floor_);
+  const double limit = std::max(slope_limit * typical, largest_slope_);
+  // A test that could not see a scale error of 100% would only measure the tails of the noise.
+  return signal_ > limit ? std::max(share, std::abs(slope(values.data())) / limit) : share;
 }
 
 bool Spread::is_undefined() const {
@@ -130,7 +136,7 @@ Difference Spread::explain(const std::vector<double>& values) const {
     if (share > 1) ++difference.wrong;
   }
   if (difference.wrong == 0) {
-    difference.scale = 1 - slope(values.data()) / slope(std::vector<double>(count_).data());
+    difference.scale = 1 + slope(values.data()) / signal_;
   }
   difference.index = coordinates({expected_.sizes, expected_.sizes + expected_.rank},
                                  static_cast<std::int64_t>(shown));

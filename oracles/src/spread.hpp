@@ -49,6 +49,9 @@ class Spread {
   std::vector<double> weights_;
   bool weights_are_stale_ = false;
   double slope_floor_ = 0;
+  /// The slope of all zeros, which is that of a scale error of 100%.
+  double signal_ = 0;
+  double largest_slope_ = 0;
   double slope_squares_ = 0;
   int slopes_ = 0;
 };

@@ -79,6 +79,7 @@ std::string describe(const Finding& finding) {
   lines += row("detail", failure.detail);
   std::vector<std::string> places(failure.locations.size());
   std::transform(failure.locations.begin(), failure.locations.end(), places.begin(), short_path);
+  places.erase(std::unique(places.begin(), places.end()), places.end());
   lines += row("at", join(places, "\n"));
   lines += row("during", failure.moment);
   lines += row("launched", failure.last_launch);

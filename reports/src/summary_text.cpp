@@ -60,6 +60,7 @@ std::string describe(const Listing& listing) {
   std::vector<std::string> terms;
   if (contract.master_weights) terms.emplace_back("master weights");
   if (contract.accumulates_gradients) terms.emplace_back("accumulates gradients");
+  if (contract.fast_math) terms.emplace_back("fast math");
   for (const StorageRule& rule : contract.storage) {
     terms.push_back(
         text("{} in {}", rule.tensors, rule.dtype ? spell(*rule.dtype) : "the case's dtype"));

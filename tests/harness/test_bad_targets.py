@@ -60,6 +60,11 @@ class BadTargetTest(ProgramTest):
         self.assertEqual(finding["locations"][0], line("scale"))
         self.finding("reads_workspace", "mismatch", "--checks", "bounds", size=1)
 
+    def test_padding_is_poisoned_unless_declared_and_parts_have_bounds(self):
+        self.check(MISBEHAVING, "zero_padding", code=0)
+        self.finding("poisoned_padding", "uninitialized", size=1)
+        self.assertIn("x alone", self.finding("leaves_its_part", "out-of-bounds", size=1)["title"])
+
     def test_adding_to_poisoned_gradients_suggests_the_contract(self):
         for checks in ("all", "none"):
             report = self.check(CONTRACTS, "undeclared_accumulation", "--checks", checks, code=1)

@@ -8,6 +8,7 @@ class BadUsageTest(ProgramTest):
         self.refused("rnu", saying=["did you mean 'run'?"])
         self.refused("run", "--csaes", 5, saying=["did you mean '--cases'?"])
         self.refused("run", "mpl", saying=["no target 'mpl'", "did you mean 'mlp'?"])
+        self.refused("run", "step.so", saying=["did you mean --module step.so?"])
         self.refused("run", "--set", "hidden=4", saying=["did you mean 'Hidden'?"])
         self.refused("run", "--device", "gup", saying=["did you mean 'gpu'?"])
         self.refused("run", "--gpu-model", "a10O", saying=["did you mean 'a100'?"])
@@ -23,6 +24,12 @@ class BadUsageTest(ProgramTest):
         self.refused(
             "run", "--cases", 1, "--json", "/proc/none/report.json", saying=["cannot write"]
         )
+
+    def test_a_finding_is_shown_even_if_it_cannot_be_stored(self):
+        words = ["run", "writes_nothing", "--module", MISBEHAVING, "--corpus", "/proc/none"]
+        result = self.twinstep(*words, code=2)
+        self.assertIn("y is not all written", result.stdout)
+        self.assertIn("cannot write /proc/none", result.stderr)
 
     def test_a_gpu_is_never_replaced_silently(self):
         self.refused("run", "--device", "gpu", saying=["needs a GPU", "--device emulator"], code=3)
@@ -56,6 +63,7 @@ class BadUsageTest(ProgramTest):
             "wrong_type": "'x' is stored as fp32 but was asked for as fp16",
             "wrong_constraint": "did you mean 'N'?",
             "wrong_reference": "did you mean 'twice'?",
+            "wrong_view": "'x' does not lie inside one live allocation",
             "no_calls": "nothing to run",
             "of_bad_shapes": "x is [4, 32] but weight is [10, 64]; their last sizes must match "
             f"({marked_line('misbehaving.cu', 'shapes')})",

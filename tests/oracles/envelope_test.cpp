@@ -26,7 +26,7 @@ struct Trial {
   }
   StageVerdict judge_all(const Array& actual) const {
     return judge_stage(make_stage(model, CallKind::evaluate), inputs, {{"y", actual}},
-                       {precision, {}});
+                       {precision, {}, fast_math});
   }
   OutputVerdict judge(const Values& values) const {
     return judge_all(stored(values)).outputs.at(0);
@@ -45,6 +45,7 @@ struct Trial {
   DType precision;
   Model model;
   Arrays inputs;
+  bool fast_math = false;
 };
 
 void product(Reference& r) {
@@ -93,6 +94,78 @@ TEST(Envelope, ASmallUniformScaleFailsThoughNoElementStandsOut) {
   ASSERT_EQ(verdict.verdict, Verdict::fail);
   EXPECT_EQ(verdict.difference.value().wrong, 0);
   EXPECT_NEAR(verdict.difference.value().scale.value(), 1.006, 0.001);
+}
+
+TEST(Envelope, ValuesOnTheGridThatAllRoundTheSameWayPass) {
+  for (const double shift : {0.1, 0.3, 0.45, 0.49, 0.51, 0.7}) {
+    Trial trial(
+        [&](Reference& r) {
+          r.output("y", r.input("x", {2000}, {1.9, 1.95}) + shift * 0x1p-7);
+        },
+        bf16);
+    EXPECT_EQ(trial.judge(trial.exact()).verdict, Verdict::pass) << shift;
+    Trial low(
+        [&](Reference& r) {
+          r.output("y", r.input("x", {2000}, {1, 1.05}) + shift * 0x1p-7);
+        },
+        bf16);
+    EXPECT_EQ(low.judge(low.exact()).verdict, Verdict::pass) << shift;
+  }
+}
+
+TEST(Envelope, ARareFlipFarFromTheExpectedValueIsNoScaleError) {
+  for (const double gap : {20, 40, 60, 80}) {
+    Trial trial(
+        [](Reference& r) { r.output("y", softmax(r.input("x", {2}) * 3, 0).narrow(0, 0, 1)); },
+        bf16);
+    trial.inputs["x"] = array_of({2}, {1024, 1024 + gap / 2.5}, bf16);
+    const StageVerdict wrong = trial.judge_all(trial.stored({1e30}));
+    const double allowed =
+        wrong.evidence.envelope.empty() ? 1 : to_doubles(wrong.evidence.envelope.at("y"))[0];
+    EXPECT_NE(trial.judge({0.9 * allowed}).verdict, Verdict::fail) << gap;
+  }
+}
+
+TEST(Envelope, AScalarMayBeRoundedToTheStorageFormat) {
+  const Trial trial([](Reference& r) { r.output("y", r.input("x", {4000}) * 1.0035); }, bf16);
+  EXPECT_EQ(trial.judge_scaled(1 / 1.0035).verdict, Verdict::pass);
+  EXPECT_EQ(trial.judge_scaled(1.03).verdict, Verdict::fail);
+}
+
+TEST(Envelope, TheHardwaresTanhPassesOnlyUnderFastMath) {
+  Trial trial([](Reference& r) { r.output("y", tanh(r.input("x", {500}))); }, f32);
+  EXPECT_EQ(trial.judge_scaled(1 - 0x1p-11).verdict, Verdict::fail);
+  trial.fast_math = true;
+  EXPECT_EQ(trial.judge_scaled(1 - 0x1p-11).verdict, Verdict::pass);
+  EXPECT_EQ(trial.judge_scaled(1.01).verdict, Verdict::fail);
+}
+
+// dq of attention with sum(dO O) taken from the rounded O. An offset in v then no longer cancels.
+TEST(Envelope, FlashAttentionsBackwardPasses) {
+  const auto attention = [](Reference& r, bool flash) {
+    const Tensor q = r.requires_grad(r.input("q", {8, 4}));
+    const Tensor k = r.input("k", {8, 4}, {-11, -9});
+    const Tensor v = r.input("v", {8, 4}, {99, 101});
+    const Tensor p = softmax(matmul(q, k.transpose(0, 1)), -1);
+    if (!flash) return r.output("y", matmul(p, v));
+    const Tensor d_out = r.input("d_out", {8, 4});
+    const Tensor delta = sum(d_out * r.input("rounded", {8, 4}), -1, true);
+    r.output("dq", matmul(p * (matmul(d_out, v.transpose(0, 1)) - delta), k));
+  };
+  const Model model = model_of([&](Reference& r) { attention(r, false); });
+  const Model flash = model_of([&](Reference& r) { attention(r, true); });
+  for (std::uint64_t seed = 0; seed < 20; ++seed) {
+    Arrays inputs = random_inputs(model, seed, f32);
+    inputs["d_out"] = inputs.at("y.grad");
+    inputs["rounded"] =
+        convert(evaluate(make_stage(model, CallKind::evaluate), inputs).at("y"), f32);
+    const Array dq = convert(evaluate(make_stage(flash, CallKind::evaluate), inputs).at("dq"), f32);
+    const Arrays actual{{"y", inputs.at("rounded")}, {"q.grad", dq}};
+    for (const OutputVerdict& output :
+         judge_stage(make_stage(model, CallKind::forward_backward), inputs, actual, {}).outputs) {
+      EXPECT_EQ(output.verdict, Verdict::pass) << seed;
+    }
+  }
 }
 
 TEST(Envelope, VarianceFromRawSquaresFailsUnderAnOffsetWhereTwoPassesDoNot) {

@@ -104,6 +104,12 @@ const std::map<std::string, Function> functions{
      [](Inputs& in) {
        return softmax(masked_fill(in.x(), arange(in.b).unsqueeze(1) > 1, -HUGE_VAL), 1);
      }},
+    {"attention",
+     [](Inputs& in) {
+       const Tensor scores = matmul(in.x(), in.x().transpose(1, 2)) / sqrt(in.c);
+       const Tensor future = arange(in.b) > arange(in.b).unsqueeze(1);
+       return matmul(softmax(masked_fill(scores, future, -HUGE_VAL), -1), in({in.a, in.b, 3}));
+     }},
     {"log_softmax", [](Inputs& in) { return log_softmax(in.x(), -1); }},
     {"layer_norm",
      [](Inputs& in) {

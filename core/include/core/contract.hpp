@@ -16,12 +16,13 @@ struct Contract {
   std::vector<StorageRule> storage;
   bool master_weights = false;
   bool accumulates_gradients = false;
+  bool fast_math = false;
   std::vector<std::string> on_host;
   std::vector<std::string> may_overwrite;
   std::vector<std::string> constraints;
   std::vector<CallKind> calls;
-  TWINSTEP_FIELDS(dtypes, storage, master_weights, accumulates_gradients, on_host, may_overwrite,
-                  constraints, calls)
+  TWINSTEP_FIELDS(dtypes, storage, master_weights, accumulates_gradients, fast_math, on_host,
+                  may_overwrite, constraints, calls)
 };
 
 bool offers(const Contract& contract, CallKind call);

@@ -11,7 +11,7 @@ namespace twinstep {
 void replace_file(const std::filesystem::path& path,
                   const std::function<void(const std::filesystem::path&)>& write);
 
-/// As above, but a device or a pipe, such as /dev/stdout, is written in place.
+/// As above, but a device or a pipe, is written in place, and "-" is standard output.
 void write_text_file(const std::filesystem::path& path, std::string_view content);
 
 }  // namespace twinstep

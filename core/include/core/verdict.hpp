@@ -60,7 +60,8 @@ struct Failure {
                   printed, backtrace, last_launch)
 };
 
-/// Whether two failures count as one finding. Mismatches do if some tensor is wrong in both.
+bool share_a_wrong_tensor(const Failure& a, const Failure& b);
+/// Whether two failures count as one finding.
 bool same_finding(const Failure& a, const Failure& b);
 
 /// The outputs of the call that failed. Replay never relies on them.

@@ -14,17 +14,23 @@ struct DimAccess;
 /// A size in a reference: its value in this case, and its expression over the drawn sizes.
 class Dim {
  public:
-  Dim() = default;
+  Dim() : Dim(0) {}
   template <class Integer, std::enable_if_t<std::is_integral_v<Integer>, int> = 0>
-  Dim(Integer literal) : value_(static_cast<std::int64_t>(literal)) {}
+  Dim(Integer literal) : value_(checked(static_cast<std::int64_t>(literal))), expression_(-1) {}
 
   /// The plain number. The graph records that it holds only for this value.
   std::int64_t value() const;
 
  private:
   friend struct detail::DimAccess;
-  std::int64_t value_ = 0;
-  std::int32_t expression_ = -1;
+  [[noreturn]] static void throw_too_large(std::int64_t value);
+  static std::int32_t checked(std::int64_t value) {
+    if (value != static_cast<std::int32_t>(value)) throw_too_large(value);
+    return static_cast<std::int32_t>(value);
+  }
+
+  std::int32_t value_;
+  std::int32_t expression_;
 };
 
 Dim operator+(Dim a, Dim b);

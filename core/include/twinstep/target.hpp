@@ -29,6 +29,8 @@ class Target {
   Target master_weights() const;
   /// Backward adds to the parameters' gradients. By default it must overwrite them.
   Target accumulates_gradients() const;
+  /// tanh and sigmoid may come from the hardware's 11-bit tanh, as under `nvcc --use_fast_math`.
+  Target fast_math() const;
   /// These are passed as host pointers.
   Target on_host(std::string_view tensors) const;
   /// A call may destroy these inputs.

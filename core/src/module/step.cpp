@@ -14,6 +14,7 @@ const auto& look_up(const Map& map, std::string_view what, std::string_view name
   const auto found = map.find(name);
   if (found != map.end()) return found->second;
   std::vector<std::string> known;
+  known.reserve(map.size());
   for (const auto& entry : map) known.push_back(entry.first);
   throw UsageError(text("there is no {} '{}'; {}", what, name, suggest(name, known)));
 }

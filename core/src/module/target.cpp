@@ -37,6 +37,11 @@ Target Target::accumulates_gradients() const {
   return *this;
 }
 
+Target Target::fast_math() const {
+  definition_->entry.contract.fast_math = true;
+  return *this;
+}
+
 Target Target::on_host(std::string_view tensors) const {
   definition_->entry.contract.on_host.emplace_back(tensors);
   return *this;

@@ -22,6 +22,7 @@ auto find_named(Entries& entries, const std::string& name) {
 template <class Entries>
 std::vector<std::string> names_of(const Entries& entries) {
   std::vector<std::string> names;
+  names.reserve(entries.size());
   for (const auto& entry : entries) names.push_back(entry.name);
   return names;
 }
@@ -110,6 +111,8 @@ std::vector<LocatedTarget> Catalog::select(const std::vector<std::string>& patte
       if (find_named(selected, target.name) == selected.end()) selected.push_back(target);
     }
     if (matched) continue;
+    if (pattern.ends_with(".so"))
+      throw UsageError(text("'{0}' is no target; did you mean --module {0}?", pattern));
     throw UsageError(text("there is no target '{}'; {}{}", pattern,
                           has_modules_ ? "" : "load your own with --module, or ",
                           suggest(pattern, names_of(targets_))));

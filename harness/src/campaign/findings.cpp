@@ -1,5 +1,6 @@
 #include "campaign/findings.hpp"
 
+#include <core/errors.hpp>
 #include <core/text.hpp>
 #include <corpus/reproducer.hpp>
 #include <reports/terminal.hpp>
@@ -34,12 +35,18 @@ std::string replay_command(const Campaign& campaign, const std::string& reproduc
 
 Finding store_finding(const Campaign& campaign, const std::string& target, Minimized result) {
   Finding finding{target, result.failure, result.subject.choices, {}, 1, result.recurs, {}, {}};
-  finding.reproducer = store_reproducer(
-      campaign.corpus,
-      {target, campaign.seed, TWINSTEP_VERSION, campaign.device.cuda_version,
-       std::string(spell(campaign.device.kind)), campaign.device.name,
-       campaign.runner.device.gpu_model, campaign.modules, std::move(result.subject),
-       std::move(result.failure), std::move(result.evidence)});
+  try {
+    finding.reproducer = store_reproducer(
+        campaign.corpus,
+        {target, campaign.seed, TWINSTEP_VERSION, campaign.device.cuda_version,
+         std::string(spell(campaign.device.kind)), campaign.device.name,
+         campaign.runner.device.gpu_model, campaign.modules, std::move(result.subject),
+         std::move(result.failure), std::move(result.evidence)});
+  } catch (const UsageError&) {
+    // The run ends here, but what it found is not lost with the file.
+    print(describe(finding));
+    throw;
+  }
   finding.replay_command = replay_command(campaign, finding.reproducer);
   return finding;
 }

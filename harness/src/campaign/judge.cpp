@@ -28,8 +28,14 @@ class Bench {
   Answer perform(const CaseTask& task) {
     std::optional<Case> subject = generator_.draw(derive(seed_, task.index));
     if (!subject)
-      return CaseResult{
-          {Verdict::skipped, "no sizes meet the constraints and --set", {}, {}, {}, 0}, {}};
+      return CaseResult{{Verdict::skipped,
+                         campaign_.pins.empty() ? "no sizes meet the constraints"
+                                                : "no sizes meet the constraints and --set",
+                         {},
+                         {},
+                         {},
+                         0},
+                        {}};
     if (task.failure) {
       return minimize(runner_, &generator_,
                       {std::move(*subject), *task.failure, task.evidence, true},

@@ -86,7 +86,7 @@ void check_targets(const std::vector<LocatedTarget>& targets, const DeviceFacts&
       names.push_back(choice.name);
       const auto pin = pins.find(choice.name);
       if (pin == pins.end() || parse_choice(choice, pin->second)) continue;
-      throw UsageError(text("--set {}={} is outside the domain of {}; choose from {}", pin->first,
+      throw UsageError(text("--set {}={} does not suit {}; give one value out of {}", pin->first,
                             pin->second, target.name, describe_domain(choice)));
     }
   }

@@ -18,11 +18,10 @@ constexpr int most_hangs = 8;
 constexpr int tries_to_recur = 3;
 
 bool is_same_failure(const Failure& original, const Judgement& judgement) {
-  if (!judgement.failure || !same_finding(original, *judgement.failure)) return false;
-  const std::vector<std::string>& wrong = judgement.failure->wrong_tensors;
-  return wrong.empty() ||
-         (std::count(wrong.begin(), wrong.end(), original.wrong_tensors.front()) > 0 &&
-          judgement.failure->call == original.call);
+  if (!judgement.failure) return false;
+  const Failure& failure = *judgement.failure;
+  if (original.kind != FindingKind::mismatch) return same_finding(original, failure);
+  return share_a_wrong_tensor(original, failure) && failure.call == original.call;
 }
 
 Minimized result_of(Case subject, Judgement judgement) {
@@ -38,12 +37,13 @@ Minimized minimize(CaseRunner& runner, const CaseGenerator* generator, Minimized
   const bool hangs = original.kind == FindingKind::hang;
   std::vector<Case> smaller;
   try {
-    found.recurs = hangs;
-    for (int tried = 0; tried < tries_to_recur && !found.recurs; ++tried) {
+    bool recurs = hangs;
+    for (int tried = 0; tried < tries_to_recur && !recurs; ++tried) {
       runner.replace_worker();
-      found.recurs = is_same_failure(original, runner.run(found.subject, original.wrong_tensors));
+      recurs = is_same_failure(original, runner.run(found.subject, original.wrong_tensors));
     }
-    if (!found.recurs) return found;
+    found.recurs = recurs;
+    if (!recurs) return found;
 
     if (hangs) runner.set_timeout(std::min(timeout, short_timeout));
     int hangs_left = most_hangs;

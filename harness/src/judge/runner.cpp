@@ -6,11 +6,25 @@
 
 #include "judge/known.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 namespace twinstep {
 
 using protocol::CallResult;
+
+namespace {
+
+bool fails(const StageVerdict& stage) {
+  return std::any_of(stage.outputs.begin(), stage.outputs.end(),
+                     [](const OutputVerdict& output) { return output.verdict == Verdict::fail; });
+}
+
+void add_detail(Failure& failure, std::string_view lines) {
+  failure.detail.append(failure.detail.empty() ? "" : "\n").append(lines);
+}
+
+}  // namespace
 
 /// One case, from set-up to tear-down.
 class CaseRunner::Attempt {
@@ -22,7 +36,7 @@ class CaseRunner::Attempt {
         worker_(worker),
         subject_(subject),
         plan_(make_plan(subject, target_.contract)),
-        envelope_{subject.dtype, suspects} {}
+        envelope_{subject.dtype, suspects, target_.contract.fast_math} {}
 
   Judgement run() {
     if (plan_.calls.empty())
@@ -106,9 +120,9 @@ class CaseRunner::Attempt {
   void add_accumulation_hint(Failure& failure, std::string_view about) const {
     if (target_.contract.accumulates_gradients || call_ != CallKind::forward_backward) return;
     if (about.find(".grad") == std::string_view::npos) return;
-    failure.detail += text(
-        "{}Gradients start poisoned. If the target adds to them, declare .accumulates_gradients().",
-        failure.detail.empty() ? "" : "\n");
+    add_detail(
+        failure,
+        "Gradients start poisoned. If the target adds to them, declare .accumulates_gradients().");
   }
 
   bool run_call(std::size_t index) {
@@ -124,6 +138,7 @@ class CaseRunner::Attempt {
     for (const auto& [name, value] : call.scalars) state_[name] = make_array(f32, {}, {&value, 1});
     StageVerdict stage = judge_stage(make_stage(subject_.model, call.kind, plan_.stage), state_,
                                      result.outputs, envelope_);
+    const bool fast_math_passes = fails(stage) && passes_with_fast_math(call.kind, result.outputs);
     for (auto& [name, values] : result.outputs) state_[name] = std::move(values);
 
     Failure mismatch;
@@ -140,12 +155,31 @@ class CaseRunner::Attempt {
     // The state after an overflow is no basis for the next call.
     if (!mismatch.difference) return judgement_.verdict != Verdict::skipped;
     explain(mismatch, *mismatch.difference);
+    if (fast_math_passes) {
+      add_detail(
+          mismatch,
+          "The hardware's approximate tanh, which --use_fast_math brings in, would explain this.\n"
+          "If the target uses it on purpose, declare .fast_math().");
+    }
     if (!fail(std::move(mismatch))) {
       worsen(Verdict::inconclusive, "a known mismatch hides any other");
       return true;
     }
     judgement_.evidence = std::move(stage.evidence);
     return false;
+  }
+
+  bool passes_with_fast_math(CallKind kind, const Arrays& outputs) const {
+    const auto& nodes = subject_.model.graph.nodes;
+    const bool has_tanh = std::any_of(nodes.begin(), nodes.end(), [](const Node& node) {
+      return node.op->name.ends_with("tanh") || node.op->name == "sigmoid" ||
+             node.op->name == "silu";
+    });
+    if (!has_tanh || envelope_.fast_math) return false;
+    EnvelopeOptions looser = envelope_;
+    looser.fast_math = true;
+    return !fails(
+        judge_stage(make_stage(subject_.model, kind, plan_.stage), state_, outputs, looser));
   }
 
   void explain(Failure& mismatch, const Difference& difference) {

@@ -79,7 +79,7 @@ Worker::Event Worker::wait(double seconds) {
     if (watched[0].revents != 0) return Event::answer;
     // A process that the target forked may keep the socket open.
     if (child_->poll()) return Event::death;
-    if (interrupted() && options_.under.empty()) throw Interrupted{};
+    if (interrupted()) throw Interrupted{};
     if (watch.seconds() > seconds) return Event::timeout;
   }
 }

@@ -27,6 +27,11 @@ void catch_interrupts() {
   sigaction(SIGTERM, &action, nullptr);
 }
 
+// Children would inherit SIG_IGN, but not a handler.
+void leave_ctrl_c_to_children() {
+  std::signal(SIGINT, [](int) {});
+}
+
 bool interrupted() { return requested != 0; }
 
 }  // namespace twinstep

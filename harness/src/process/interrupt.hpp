@@ -7,6 +7,8 @@ namespace twinstep {
 struct Interrupted {};
 
 void catch_interrupts();
+/// For a debugger, to which Ctrl-C then belongs.
+void leave_ctrl_c_to_children();
 bool interrupted();
 
 }  // namespace twinstep

@@ -49,6 +49,11 @@ class Reporter {
 
   void show_progress(const std::string& line) {
     if (progress_.is_due()) progress_.show(line);
+    // A log gets whole lines, and few.
+    constexpr double seconds_between_lines = 10;
+    if (progress_.is_enabled() || since_logged_.seconds() < seconds_between_lines) return;
+    say(text("{}: {}\n", program_, line));
+    since_logged_ = {};
   }
 
   void finish(const EmulationResult& result, const Options& options) {
@@ -92,6 +97,7 @@ class Reporter {
   RunSummary& summary_;
   std::string program_;
   ProgressLine progress_;
+  Stopwatch since_logged_;
   std::vector<Finding> excused_;
   std::string unsupported_;
   std::string bad_module_;

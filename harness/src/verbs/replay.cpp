@@ -147,6 +147,7 @@ class Replayer {
 int replay_verb(const Options& options) {
   if (options.shrink && !options.under.empty())
     throw UsageError("--shrink starts many workers; use it without --under");
+  if (!options.under.empty()) leave_ctrl_c_to_children();
   const Stopwatch watch;
   std::vector<std::filesystem::path> paths;
   for (const std::string& operand : options.operands) {

@@ -107,7 +107,8 @@ Reply Host::operator()(const protocol::SetUp& request) {
   scalars_ = request.scalars;
   if (std::exchange(target_, request.target).empty()) {
     CallResult result = run_hook(abi::Hook::set_up_process);
-    if (result.broken || !result.observed.faults.empty()) return result;
+    result.broken = result.broken || !result.observed.faults.empty();
+    if (result.broken) return result;
   }
   if (device_->is_emulator()) configure_emulator(request.seeds);
   instance_.emplace(*device_, request.instance);
@@ -201,11 +202,15 @@ void Host::add_emulator_reports(protocol::Observations& observed) const {
 abi::Bytes Host::serve_memory(void* self, abi::Bytes message) {
   Host& host = *static_cast<Host*>(self);
   abi::MemoryReply reply;
+  const auto request = wire::decode<abi::MemoryRequest>(abi::view_of(message));
   try {
-    const auto request = wire::decode<abi::MemoryRequest>(abi::view_of(message));
     reply.address = reinterpret_cast<std::uint64_t>(host.instance_.value().serve(request));
   } catch (const UsageError& error) {
     reply.misuse = error.what();
+  } catch (const std::invalid_argument&) {
+    reply.misuse =
+        text("'{}' does not lie inside one live allocation; check its pointer, size and strides",
+             request.name);
   } catch (const std::exception& error) {
     reply.misuse = host.memory_error_ = error.what();
   }

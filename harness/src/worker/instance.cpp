@@ -70,6 +70,10 @@ void Instance::bind(const abi::MemoryRequest& request) {
   } catch (const UsageError& error) {
     throw UsageError(text("cannot bind '{}': {}", request.name, error.what()));
   }
+  // The tensor has no values yet. This also has the emulator refuse a view that leaves its buffer.
+  for (const ByteRange run : tensor.layout->runs()) {
+    if (device_.is_emulator()) emulator::mark_undefined(run.first, run.size());
+  }
 }
 
 void Instance::reset(const Scratch& scratch) const {

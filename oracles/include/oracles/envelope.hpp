@@ -26,6 +26,8 @@ struct EnvelopeOptions {
   /// Outputs that other cases have proven wrong. A gross error in one of them is believed at once,
   /// where it would otherwise take all 256 noisy runs.
   std::vector<std::string> suspects;
+  /// tanh and sigmoid may come from the hardware's 11-bit tanh.
+  bool fast_math = false;
 };
 
 /// Judges `actual`, which holds each output in the dtype that it was stored in.

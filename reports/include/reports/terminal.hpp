@@ -31,6 +31,7 @@ class ProgressLine {
   ProgressLine(const ProgressLine&) = delete;
   ProgressLine& operator=(const ProgressLine&) = delete;
 
+  bool is_enabled() const { return enabled_; }
   /// Whether the line is old enough to be worth writing again.
   bool is_due() const;
   void show(std::string_view line);

@@ -117,6 +117,36 @@ TWINSTEP_TARGET(uses_textures, "twice").evaluate([](Step& s) {
   sample_texture<<<1, 1>>>(s.output<float>("y"), 0);
 });
 
+// Two views in one buffer, each with room for one element more.
+void bind_padded(Step& s, Padding padding) {
+  const int room = s.dim("N") + 1;
+  float* memory = s.workspace<float>("own", 2 * room, Workspace::persistent);
+  s.arena("own", memory, 2 * room * sizeof(float), padding);
+  s.bind("x", memory);
+  s.bind("y", memory + room);
+}
+
+__global__ void scale_and_add_padding(float* y, const float* x) {
+  y[threadIdx.x] = 2 * x[threadIdx.x] + x[blockDim.x];
+}
+
+void needs_zero_padding(Step& s) {
+  scale_and_add_padding<<<1, s.dim("N")>>>(s.output<float>("y"), s.input<float>("x"));
+}
+
+TWINSTEP_TARGET(zero_padding, "twice")
+    .set_up([](Step& s) { bind_padded(s, Padding::zero); })
+    .evaluate(needs_zero_padding);
+TWINSTEP_TARGET(poisoned_padding, "twice")
+    .set_up([](Step& s) { bind_padded(s, Padding::poisoned); })
+    .evaluate(needs_zero_padding);
+TWINSTEP_TARGET(leaves_its_part, "twice")
+    .set_up([](Step& s) {
+      bind_padded(s, Padding::zero);
+      s.name_part("x alone", s.input<float>("x"), s.dim("N") * sizeof(float));
+    })
+    .evaluate(needs_zero_padding);
+
 TWINSTEP_TARGET(wide_only, "twice").require("N >= 8").evaluate(compute);
 
 // Mistakes in wiring, which are no findings.
@@ -124,6 +154,9 @@ TWINSTEP_TARGET(wrong_name, "twice").evaluate([](Step& s) { s.input<float>("xx")
 TWINSTEP_TARGET(wrong_type, "twice").evaluate([](Step& s) { s.input<__half>("x"); });
 TWINSTEP_TARGET(wrong_constraint, "twice").multiple_of("M", 2).evaluate(compute);
 TWINSTEP_TARGET(wrong_reference, "twcie").evaluate(compute);
+TWINSTEP_TARGET(wrong_view, "twice")
+    .set_up([](Step& s) { s.bind("x", s.workspace<float>("own", s.dim("N")) + 1); })
+    .evaluate(compute);
 TWINSTEP_TARGET(no_calls, "twice");
 
 TWINSTEP_REFERENCE(bad_shapes, r) {

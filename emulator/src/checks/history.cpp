@@ -85,7 +85,7 @@ std::vector<std::uint32_t> History::collect(std::span<Shadow* const> shadows, Wo
   // A collection reads every stamp twice, so it must stay rare next to the work that it serves.
   std::size_t footprint = 0;
   for (const Shadow* shadow : shadows) footprint += shadow->footprint();
-  const std::size_t growth = least_threshold + size_ + footprint / 128;
+  const std::size_t growth = least_threshold + size_ + footprint / 64;
   threshold_ = size_ + works_.size() * 16 + std::min<std::size_t>(growth, (capacity - size_) / 2);
   return numbers;
 }

@@ -148,28 +148,11 @@ void Observer::report_stale_read(const Run& run) {
   }
 }
 
-void Observer::keep_reader(Page& page, unsigned granule, Stamp reader, unsigned lane) {
-  const Distance distance = coarse_distance(reader, lane);
-  if (distance != Distance::ordered && distance > coarse_distance(page.other_read[granule], lane)) {
-    page.stamps(page.other_read)[granule] = reader;
-  }
-}
-
-void Observer::read_each(const Run& run) {
-  Page& page = run.page;
-  Stamp* readers = page.stamps(page.read);
-  for (unsigned index = 0; index < run.count; ++index) {
-    const unsigned granule = run.first + index;
-    const Stamp writer = page.write[granule];
-    if (writer >= floor_ && instruction_ != nullptr) {
-      judge(run, index, writer);
-      if (record(writer).manner.strong && !own_.manner.strong)
-        judge(run, index, page.other_read[granule]);
-    }
-    if (readers[granule] >= floor_)
-      keep_reader(page, granule, readers[granule], run.lane_at(index));
-    readers[granule] = stamp_ + run.lane_at(index);
-  }
+void Observer::judge_read(const Run& run, unsigned index) {
+  const Stamp writer = run.page.write[run.first + index];
+  if (coarse_distance(writer, run.lane_at(index)) != Distance::ordered) judge(run, index, writer);
+  if (record(writer).manner.strong && !own_.manner.strong)
+    judge(run, index, run.page.other_read[run.first + index]);
 }
 
 void Observer::write_each(const Run& run, const std::byte* values, bool after_reads) {
@@ -197,10 +180,13 @@ void Observer::write_each(const Run& run, const std::byte* values, bool after_re
         continue;
       }
     }
-    judge(run, index, writer);
+    if (recent) judge(run, index, writer);
     if (after_reads) continue;
-    judge(run, index, page.read[granule]);
-    judge(run, index, page.other_read[granule]);
+    for (const Stamp reader : {page.read[granule], page.other_read[granule]}) {
+      if (reader >= floor_) judge(run, index, reader);
+    }
+    // A plain write may be ordered before this atomic, and yet race with those of other threads.
+    if (recent && own_.manner.strong && !both_strong) page.stamps(page.read)[granule] = writer;
     // Atomics do not race with each other, so the one that this replaces must not be forgotten.
     // But one whose result is used has seen them all, as the last to arrive at a counter has.
     if (!instruction_->step->access.result_used) {

@@ -30,7 +30,7 @@ class Observer {
   template <unsigned Count>
   bool try_write(const Run& run);
 
-  [[gnu::noinline]] void read_each(const Run& run);
+  void read_each(const Run& run);
   /// `values` is what the run stores, if that is known.
   [[gnu::noinline]] void write_each(const Run& run, const std::byte* values, bool after_reads);
 
@@ -72,7 +72,14 @@ class Observer {
 
   void find_records();
   Stamp add_record(const Record& record);
-  void keep_reader(Page& page, unsigned granule, Stamp reader, unsigned lane);
+  void keep_reader(Page& page, unsigned granule, Stamp reader, unsigned lane) {
+    const Distance distance = coarse_distance(reader, lane);
+    if (distance != Distance::ordered &&
+        distance > coarse_distance(page.other_read[granule], lane)) {
+      page.stamps(page.other_read)[granule] = reader;
+    }
+  }
+  [[gnu::noinline]] void judge_read(const Run& run, unsigned index);
   void judge(const Run& run, unsigned index, Stamp other);
   Report describe(const Run& run, unsigned index, Stamp other, Distance distance) const;
   [[gnu::noinline]] void report_stale_read(const Run& run);
@@ -135,6 +142,19 @@ bool Observer::try_read(const Run& run) {
   }
   stamp_run<Count>(page.read, run);
   return true;
+}
+
+inline void Observer::read_each(const Run& run) {
+  Page& page = run.page;
+  Stamp* readers = page.stamps(page.read);
+  for (unsigned index = 0; index < run.count; ++index) {
+    const unsigned granule = run.first + index;
+    const unsigned lane = run.lane_at(index);
+    if (instruction_ != nullptr && page.write[granule] >= floor_) judge_read(run, index);
+    if (record_of(readers[granule]) != record_of(stamp_) || lane_of(readers[granule]) != lane)
+      keep_reader(page, granule, readers[granule], lane);
+    readers[granule] = stamp_ + lane;
+  }
 }
 
 template <unsigned Count>

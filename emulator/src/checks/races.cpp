@@ -12,11 +12,29 @@ namespace {
 /// Bounds the memory of deferred reads in a loop with no barrier.
 constexpr std::size_t max_deferred_reads = 2048;
 
+bool has_no_neighbours(const Span& span) {
+  Word least = all_bits;
+  for (unsigned lane = 1; lane < warp_size; ++lane)
+    least = std::min(least, span.offsets[lane] - span.offsets[lane - 1]);
+  return least > span.bytes;
+}
+
 /// Calls `visit(run)` for the span's lanes in order. With `skip_repeats`, only the first and the
 /// last of the neighbours that share an address are visited.
 template <class Visit>
 void for_each_run(const Span& span, bool skip_repeats, Visit visit) {
   const unsigned width_shift = std::countr_zero(span.bytes);
+  if (span.shape == Shape::scattered && has_no_neighbours(span)) {
+    for (const unsigned lane : Lanes{span.lanes}) {
+      const std::size_t position = span.position + span.offsets[lane];
+      Page& page = span.shadow->page(position >> page_shift);
+      page.refine(width_shift);
+      const unsigned spread = width_shift - page.shift();
+      visit(Run{page, position, static_cast<unsigned>(position % page_bytes >> page.shift()),
+                1U << spread, lane, spread});
+    }
+    return;
+  }
   for (Mask left = span.lanes; left != 0;) {
     const unsigned lane = first_lane(left);
     const Word offset = span.offsets[lane];

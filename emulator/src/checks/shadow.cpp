@@ -21,6 +21,8 @@ std::size_t count_marked(const std::uint8_t* marks, std::size_t count) {
 
 }  // namespace
 
+void Page::expand(Plane& plane) const { plane.each.assign(granules(), plane.all); }
+
 void Page::split_granules(unsigned shift) {
   const unsigned factor = shift_ - shift;
   shift_ = shift;

@@ -47,7 +47,7 @@ class Page {
     if (shift < shift_) split_granules(shift);
   }
   Stamp* stamps(Plane& plane) const {
-    if (plane.each.empty()) plane.each.assign(granules(), plane.all);
+    if (plane.each.empty()) expand(plane);
     return plane.each.data();
   }
   /// After a write to the whole page.
@@ -72,6 +72,7 @@ class Page {
   std::size_t footprint() const;
 
  private:
+  void expand(Plane& plane) const;
   void split_granules(unsigned shift);
   void clear_marks(std::size_t offset, std::size_t count);
   void expand_marks();

@@ -43,8 +43,8 @@ inline void copy_row(void* to, const void* from) {
 struct alignas(64) Row {
   Row() = default;
   Row(const Row& other) noexcept { copy_row(words, other.words); }
-  Row& operator=(
-      const Row& other) noexcept {  // NOLINT(bugprone-unhandled-self-assignment): it is safe.
+  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): copying a row onto itself is harmless.
+  Row& operator=(const Row& other) noexcept {
     copy_row(words, other.words);
     return *this;
   }

@@ -152,8 +152,10 @@ void Arena::release(Allocation& allocation) {
   allocation.shadow.reset(0, true);
   allocation.parts.clear();
   if (counts_as_device(allocation.kind)) device_bytes_ -= allocation.bytes;
-  if (allocation.bytes > largest_kept)
-    mmap(allocation.data, allocation.bytes, read_write, sparse | MAP_FIXED, -1, 0);
+  if (allocation.bytes > largest_kept && mmap(allocation.data, allocation.bytes, read_write,
+                                              sparse | MAP_FIXED, -1, 0) == MAP_FAILED) {
+    return;  // Its old pages are still there, so the slot is not used again.
+  }
   Region& region = regions_[(allocation.address() - base_) >> region_shift_];
   region.freed.push_back((allocation.address() - region.base) >> region.slot_shift);
 }

@@ -1,6 +1,7 @@
 // The `.approx` instructions. Each is computed closely, then given an error that is a function of
 // the arithmetic seed and the operand's bits, and stays within the bound that the PTX manual gives.
 // Results that are exact on every GPU, such as 2^n and log2(1), stay exact.
+#include <algorithm>
 #include <cmath>
 
 #include "instructions/floats.hpp"
@@ -27,16 +28,17 @@ float power_of_two(Signed exponent) {
 
 /// The error is absolute, in the result's scale of 0.7 to 1.4.
 float exp2_with_error(float x, float error) {
-  const float low = x > -160 ? x : -160;
-  const float clamped = low < 130 ? low : 130;
+  const auto bits = std::bit_cast<Word>(x);
+  const auto clamped = std::bit_cast<float>(
+      (bits & 0x80000000) | std::min(bits & 0x7FFFFFFF, std::bit_cast<Word>(160.0F)));
   const float shifted = clamped + 0x1.8p23F;
   const float fraction = clamped - (shifted - 0x1.8p23F);
   // Taylor's series for (2^f - 1) / f, whose next term is below 2^-27.
-  float series = 1.5252734e-5F;
-  for (const float coefficient :
-       {1.5403530e-4F, 1.3333558e-3F, 9.6181291e-3F, 5.5504109e-2F, 2.4022651e-1F, 6.9314718e-1F}) {
-    series = fused(series, fraction, coefficient);
-  }
+  const auto horner = [fraction](float sum, auto... coefficients) {
+    return ((sum = fused(sum, fraction, coefficients)), ...);
+  };
+  const float series = horner(1.5252734e-5F, 1.5403530e-4F, 1.3333558e-3F, 9.6181291e-3F,
+                              5.5504109e-2F, 2.4022651e-1F, 6.9314718e-1F);
   const float scaled = 1 + fused(series, fraction, fraction != 0 ? error : 0);
   const auto exponent = static_cast<Signed>(std::bit_cast<Word>(shifted) - 0x4B400000);
   const float result =

@@ -30,6 +30,7 @@ double element_value(Wide bits, Type type) {
   switch (type) {
     case Type::f16: return from_f16(bits);
     case Type::bf16: return from_bf16(bits);
+    case Type::f32: return std::bit_cast<float>(static_cast<Word>(bits));
     case Type::tf32: return std::bit_cast<float>(static_cast<Word>(bits) & 0xFFFFE000);
     default: break;
   }
@@ -60,17 +61,30 @@ struct Held {
     return truncate(all_bits, bits_of(fragment.type)) << shift(element);
   }
 
-  void read(const Warp& warp, double* matrix, unsigned row_stride, unsigned column_stride) const {
+  [[gnu::flatten]] void read(const Warp& warp, double* matrix, unsigned row_stride,
+                             unsigned column_stride) const {
     for (unsigned element = 0; element < fragment.elements(); ++element) {
       const Row& low = warp.row(slots[word(element)]);
       const Row& high = warp.row(slots[word(element) + (fragment.type == Type::f64 ? 1 : 0)]);
       double* first =
           &matrix[fragment.row(element) * row_stride + fragment.column(element) * column_stride];
       const unsigned offset = shift(element);
-      for (unsigned lane = 0; lane < warp_size; ++lane) {
-        first[lane / 4 * row_stride + lane % 4 * fragment.run * column_stride] =
-            element_value(join(low[lane], high[lane]) >> offset, fragment.type);
+      double values[warp_size];
+      const auto convert = [&](Type type) {
+        for (unsigned lane = 0; lane < warp_size; ++lane)
+          values[lane] = element_value(
+              type == Type::f64 ? join(low[lane], high[lane]) : low[lane] >> offset, type);
+      };
+      switch (fragment.type) {  // A constant type lets the loop be vectorised.
+        case Type::f16: convert(Type::f16); break;
+        case Type::bf16: convert(Type::bf16); break;
+        case Type::tf32: convert(Type::tf32); break;
+        case Type::f32: convert(Type::f32); break;
+        default: convert(fragment.type);
       }
+      const unsigned step = fragment.run * column_stride;
+      for (unsigned lane = 0; lane < warp_size; ++lane)
+        first[lane / 4 * row_stride + lane % 4 * step] = values[lane];
     }
   }
 

@@ -7,6 +7,14 @@
 namespace twinstep::emulator {
 namespace {
 
+struct Copy {
+  template <class Processor>
+  static const Instruction* run(Warp& warp, const Instruction* instruction) {
+    warp.row(instruction->slots[0]) = warp.row(instruction->slots[1]);
+    return instruction + 1;
+  }
+};
+
 Type bit_type(unsigned bits) {
   Decoder::require(bits >= 8 && bits <= 64);
   return bits == 8 ? Type::b8 : bits == 16 ? Type::b16 : bits == 32 ? Type::b32 : Type::b64;
@@ -137,9 +145,7 @@ const Instruction* find_frame_address(Warp& warp, const Instruction* instruction
 
 }  // namespace
 
-Handler copy_handler() {
-  return fast([](Word a) { return a; });
-}
+Handler copy_handler() { return vectorised<Copy>(); }
 
 void emit_select(Decoder& decoder, Slot result, Slot chosen, Slot otherwise, Slot predicate) {
   Step& step = decoder.emit(fast([](Word a, Word b, Word p) { return (a & p) | (b & ~p); }),

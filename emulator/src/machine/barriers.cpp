@@ -64,8 +64,7 @@ void release(Warp& warp) {
 void complete_if_due(Block& block, unsigned number) {
   NamedBarrier& barrier = block.barriers[number];
   const bool everyone = barrier.waiting == block.live_warps;
-  if (barrier.arrived == 0 ||
-      !(everyone || (barrier.expected != 0 && barrier.arrived * warp_size >= barrier.expected)))
+  if (!everyone && (barrier.expected == 0 || barrier.arrived * warp_size < barrier.expected))
     return;
   // A count that falls short is excused only by warps that have exited.
   if (barrier.arrived * warp_size < barrier.expected && block.live_warps == block.warps.size())
@@ -154,8 +153,9 @@ const Instruction* exit_lanes(Warp& warp) {
     resolve_collectives(warp);
     resolve_barriers(warp);
   } else if (--block.live_warps > 0) {
-    for (unsigned number = 0; number < block.barriers.size(); ++number)
-      complete_if_due(block, number);
+    for (unsigned number = 0; number < block.barriers.size(); ++number) {
+      if (block.barriers[number].arrived != 0) complete_if_due(block, number);
+    }
   }
   return nullptr;
 }

@@ -8,30 +8,41 @@ namespace twinstep::emulator {
 
 /// The seeded order in which a grid's blocks start.
 ///
-/// Code that waits for other blocks may rely on GPUs starting them roughly by index, as a scan with
-/// look-back does. For such code, only blocks that fit on the GPU together change places.
+/// Neighbouring blocks use neighbouring memory, so they stay together in windows, which are
+/// shuffled within and among themselves. Code that waits for other blocks may rely on GPUs starting
+/// them roughly by index, as a scan with look-back does. For such code, the windows stay in order.
 class BlockOrdering {
  public:
   explicit BlockOrdering(const Grid& grid)
       : seed_(grid.seed),
         blocks_(grid.blocks()),
-        window_(grid.program.polls_global ? std::min(grid.capacity, max_window) : blocks_) {}
+        window_(std::min(grid.capacity, max_window)),
+        in_order_(grid.program.polls_global) {}
 
   std::uint64_t operator[](std::uint64_t position) const {
-    const std::uint64_t start = position / window_ * window_;
-    const std::uint64_t size = std::min(window_, blocks_ - start);
-    std::uint64_t stride = mix(seed_, 2 * start) % size;
-    while (std::gcd(stride, size) != 1) ++stride;
-    return start + (__uint128_t{stride} * (position - start) + mix(seed_, 2 * start + 1)) % size;
+    const std::uint64_t whole_windows = blocks_ / window_;
+    if (!in_order_ && (seed_ & 1) != 0) position = blocks_ - 1 - position;
+    const std::uint64_t window = position / window_;
+    const std::uint64_t placed =
+        in_order_ || window == whole_windows ? window : shuffle(window, whole_windows, seed_);
+    return placed * window_ + shuffle(position % window_,
+                                      std::min(window_, blocks_ - window * window_),
+                                      mix(seed_, window + 2));
   }
 
  private:
-  /// Each block that waits holds its registers, so a larger window only costs time.
   static constexpr std::uint64_t max_window = 32;
+
+  static std::uint64_t shuffle(std::uint64_t index, std::uint64_t size, std::uint64_t seed) {
+    std::uint64_t stride = mix(seed, 0) % size;
+    while (std::gcd(stride, size) != 1) ++stride;
+    return (__uint128_t{stride} * index + mix(seed, 1)) % size;
+  }
 
   std::uint64_t seed_;
   std::uint64_t blocks_;
   std::uint64_t window_;
+  bool in_order_;
 };
 
 }  // namespace twinstep::emulator

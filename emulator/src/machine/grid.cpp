@@ -88,7 +88,8 @@ class GridRunner {
   void run_in_parallel() {
     tried_parallel_ = true;
     const auto runner = std::make_unique<ParallelRunner>(
-        grid_, order_, std::min<Wide>(state().options.jobs, grid_.blocks() - started_));
+        grid_, order_, std::min<Wide>(state().options.jobs, grid_.blocks() - started_),
+        worker_.instructions / started_);
     while (started_ < grid_.blocks()) {
       const ParallelRunner::Wave wave =
           runner->run_wave(started_, [this] { show_progress_if_due(); });

@@ -1,5 +1,6 @@
 #include "machine/parallel.hpp"
 
+#include <algorithm>
 #include <chrono>
 #include <thread>
 
@@ -9,14 +10,19 @@ namespace {
 /// Long enough to hide the cost of starting threads, and short enough that little is lost by
 /// undoing.
 constexpr auto wave_time = std::chrono::milliseconds(100);
+/// Threads that take short blocks one at a time would contend for the same pages.
+constexpr std::uint64_t instructions_per_batch = 20000;
 constexpr std::size_t max_journal_pages = 8192;
 /// Collecting the history ends a wave, so it is put off until there is this much more of it.
 constexpr std::uint32_t records_per_job = 1 << 18;
 
 }  // namespace
 
-ParallelRunner::ParallelRunner(const Grid& grid, const BlockOrdering& order, unsigned jobs)
-    : grid_(grid), order_(order) {
+ParallelRunner::ParallelRunner(const Grid& grid, const BlockOrdering& order, unsigned jobs,
+                               std::uint64_t instructions_per_block)
+    : grid_(grid),
+      order_(order),
+      batch_(std::clamp<Wide>(instructions_per_batch / (instructions_per_block + 1), 1, 32)) {
   while (jobs_.size() < jobs)
     jobs_.emplace_back(std::make_unique<Job>(grid))->worker.journal = &journal_;
 }
@@ -27,13 +33,16 @@ void ParallelRunner::work(Job& job, const std::function<void()>& between_runs) {
   job.worker.instructions = job.worker.next_record = job.worker.end_record = 0;
   try {
     do {
-      const std::uint64_t position = next_++;
-      if (position >= grid_.blocks()) return;
-      start_block(job.block, job.worker, order_[position]);
-      for (Outcome outcome{};
-           !abandoned_ && (outcome = run_block(job.block)) != Outcome::finished;) {
-        if (outcome == Outcome::stuck) abandoned_ = true;
-        if (between_runs) between_runs();
+      const std::uint64_t first = next_.fetch_add(batch_);
+      if (first >= grid_.blocks()) return;
+      for (std::uint64_t position = first; position < std::min(first + batch_, grid_.blocks());
+           ++position) {
+        start_block(job.block, job.worker, order_[position]);
+        for (Outcome outcome{};
+             !abandoned_ && (outcome = run_block(job.block)) != Outcome::finished;) {
+          if (outcome == Outcome::stuck) abandoned_ = true;
+          if (between_runs) between_runs();
+        }
       }
     } while (!abandoned_ && journal_.pages() < max_journal_pages &&
              state().history.size() < record_limit && std::chrono::steady_clock::now() < deadline);

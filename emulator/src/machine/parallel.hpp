@@ -14,7 +14,8 @@ namespace twinstep::emulator {
 
 class ParallelRunner {
  public:
-  ParallelRunner(const Grid& grid, const BlockOrdering& order, unsigned jobs);
+  ParallelRunner(const Grid& grid, const BlockOrdering& order, unsigned jobs,
+                 std::uint64_t instructions_per_block);
 
   struct Wave {
     std::uint64_t blocks = 0;  ///< 0 if it was undone.
@@ -35,6 +36,7 @@ class ParallelRunner {
 
   const Grid& grid_;
   const BlockOrdering& order_;
+  std::uint64_t batch_;
   std::vector<std::unique_ptr<Job>> jobs_;
   Journal journal_;
   std::atomic<std::uint64_t> next_ = 0;

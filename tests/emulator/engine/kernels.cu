@@ -94,6 +94,18 @@ KERNEL count_then_read(int* out, int synced) {
   if (threadIdx.x == 0) *out = count;  // count read
 }
 
+KERNEL zero_then_count(int* count) {
+  if (thread_in_grid() == 0) *count = 0;  // zeroed
+  __syncthreads();
+  atomicAdd(count, 1);  // added
+}
+
+KERNEL read_own_write(int* values) {
+  values[threadIdx.x] = threadIdx.x;  // own write
+  __syncthreads();
+  values[threadIdx.x + 32] = __ldg(&values[threadIdx.x ^ 1]);  // cached read
+}
+
 KERNEL greatest_by_swap(int* greatest) {
   int seen = *greatest;
   for (int guess = ~seen; guess != seen && seen < thread_in_grid();)

@@ -43,6 +43,15 @@ TEST_P(Races, WithinABlock) {
   EXPECT_THAT(findings(), finds("race within a warp", "lockstep", "lockstep"));
 }
 
+TEST_P(Races, ABarrierOrdersOnlyItsBlockAndNotTheReadOnlyCache) {
+  run("zero_then_count", {}, {64}, out.get());
+  EXPECT_THAT(findings(), IsEmpty());
+  run("zero_then_count", {2}, {64}, out.get());
+  EXPECT_THAT(findings(), finds("race between blocks", "zeroed", "added"));
+  run("read_own_write", {}, {32}, out.get());
+  EXPECT_THAT(findings(), finds("race with the read-only cache", "own write", "cached read"));
+}
+
 TEST_P(Races, HarmlessIdiomsPass) {
   run("transpose_halves", {5}, {33}, out.get(), 5);
   run("store_same_value", {2}, {96}, out.get(), 0);

@@ -49,11 +49,12 @@ template <class... Arguments>
 Launch make_launch(Kernel* kernel, Dim3 grid, Dim3 block, Arguments... arguments) {
   const KernelInfo& info = kernel_info(kernel);
   Launch launch{kernel, grid, block, 0, std::vector<std::byte>(info.parameter_bytes)};
-  [[maybe_unused]] std::size_t index = 0;
-  if (info.has_code)
-    (std::memcpy(&launch.parameters[info.parameters.at(index++).offset], &arguments,
-                 sizeof(Arguments)),
-     ...);  // NOLINT(bugprone-sizeof-expression)
+  std::size_t index = 0;
+  for (const void* argument : {static_cast<const void*>(&arguments)...}) {
+    if (!info.has_code) break;
+    const ParameterLayout parameter = info.parameters.at(index++);
+    std::memcpy(&launch.parameters[parameter.offset], argument, parameter.bytes);
+  }
   return launch;
 }
 

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "numeric/random.hpp"
@@ -50,11 +51,15 @@ std::string Allocation::description() const {
                                                    : "host buffer";
   // Programs often allocate through a wrapper of their own, so one line would not tell buffers
   // apart.
-  std::vector<std::string> lines = allocated_at.locations(2);
+  std::vector<std::string> lines = allocated_at.locations(4);
   for (std::string& line : lines) line.erase(0, line.rfind('/') + 1);
   if (lines.empty()) return fmt::format("a {}", what);
+  const std::string file = lines[0].substr(0, lines[0].rfind(':') + 1);
+  auto caller = std::find_if(lines.begin(), lines.end(),
+                             [&](const std::string& line) { return !line.starts_with(file); });
+  if (caller == lines.end()) caller = lines.begin() + 1;
   return fmt::format("the {} allocated at {}{}", what, lines[0],
-                     lines.size() > 1 ? " from " + lines[1] : "");
+                     caller == lines.end() ? "" : " from " + *caller);
 }
 
 /// Hosts with fewer address bits, or a limit on address space, get smaller regions.

@@ -20,8 +20,8 @@ struct Split {
   Word high;
 
   friend Split operator+(Split a, Split b) {
-    const Word low = a.low + b.low;
-    return {low, a.high + b.high + (low < a.low ? 1 : 0)};
+    const Word sum = a.low + b.low;
+    return {sum, a.high + b.high + (sum < a.low ? 1 : 0)};
   }
   /// By 1 to 31 bits.
   friend Split operator<<(Split a, Word bits) {

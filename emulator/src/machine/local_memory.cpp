@@ -40,15 +40,14 @@ const Frame* frame_of(const Warp& warp, Word address) {
 
 /// Calls `visit(offset in the stack, lanes)` for each address that the lanes have.
 template <class Visit>
-void for_each_address(Warp& warp, const Instruction& instruction, const Row& addresses, Mask lanes,
+void for_each_address(Warp& warp, const Instruction& instruction, const Row& low, Mask lanes,
                       Visit visit) {
   const Access& access = instruction.step->access;
   if (access.space == Space::registers) {
     return visit(warp.frames[warp.frame].first_local_row * sizeof(Word) + instruction.offset,
                  lanes);
   }
-  const Row low = addresses;  // A load may overwrite its own address.
-  while (lanes != 0) {
+  while (lanes != 0) {  // A load may overwrite its own address, but only in lanes that are done.
     const unsigned lane = first_lane(lanes);
     Mask same = 0;
     for (unsigned other = 0; other < warp_size; ++other)

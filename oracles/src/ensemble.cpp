@@ -53,7 +53,8 @@ class Ensemble::Member {
         const bool narrows = ensemble_.sites_[node.inputs[i]].host_scalar && site.stored &&
                              node.origin.phase != Phase::update;
         if (narrows && bits() % 2 == 0)
-          operands[i] = load(convert(to_array(operands[i]), *site.stored));
+          operands[i] =
+              narrowed(operands[i], *site.stored, primitive == Primitive::divide && i == 1);
         // The fast sine first divides by 2 pi, and truncates that quotient.
         const bool periodic = primitive == Primitive::sin || primitive == Primitive::cos;
         operands[i] =
@@ -108,6 +109,16 @@ class Ensemble::Member {
 
   Accumulation accumulation(double amplitude) {
     return {correlated_, gain_ * amplitude, uniform(), static_cast<std::uint32_t>(bits())};
+  }
+
+  /// A scalar as it is in `format`. Code that divides by one may keep its reciprocal instead.
+  Value narrowed(const Value& scalar, DType format, bool divisor) {
+    const bool inverts = divisor && bits() % 2 == 0;
+    const double exact = inverts ? 1 / *scalar.data : *scalar.data;
+    Value result = load(make_array(format, {}, {&exact, 1}));
+    if (inverts) *result.data = 1 / *result.data;
+    // A scalar that the format cannot hold is not kept in it.
+    return std::abs(*result.data / *scalar.data - 1) < 0x1p-7 ? result : scalar;
   }
 
   /// A broadcast value is rounded once, so that all its copies share the error.

@@ -33,14 +33,20 @@ Minimized result_of(Case subject, Judgement judgement) {
 
 Minimized minimize(CaseRunner& runner, const CaseGenerator* generator, Minimized found,
                    double timeout) {
-  const Failure original = found.failure;
+  Failure original = found.failure;
   const bool hangs = original.kind == FindingKind::hang;
   std::vector<Case> smaller;
   try {
     bool recurs = hangs;
     for (int tried = 0; tried < tries_to_recur && !recurs; ++tried) {
       runner.replace_worker();
-      recurs = is_same_failure(original, runner.run(found.subject, original.wrong_tensors));
+      Judgement again = runner.run(found.subject, original.wrong_tensors);
+      recurs = is_same_failure(original, again);
+      // If a fresh process fails in another way, that is the way that a replay will show.
+      if (recurs || !again.failure || again.failure->kind == FindingKind::hang) continue;
+      original = *again.failure;
+      found = result_of(std::move(found.subject), std::move(again));
+      recurs = true;
     }
     found.recurs = recurs;
     if (!recurs) return found;

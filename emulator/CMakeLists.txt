@@ -22,8 +22,5 @@ set_source_files_properties(${lane_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFI
 target_link_options(twinstep_emulator PRIVATE -Wl,-Bsymbolic -Wl,-z,nodelete -Wl,--no-undefined)
 set_target_properties(twinstep_emulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${TWINSTEP_LIB_DIR})
 
-foreach(client stand_ins probe)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${client}/CMakeLists.txt)
-    add_subdirectory(${client})
-  endif()
-endforeach()
+add_subdirectory(stand_ins)
+add_subdirectory(probe)

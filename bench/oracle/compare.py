@@ -103,9 +103,8 @@ def main(program: str) -> None:
         if not math.isclose(our_result, their_result, rel_tol=1e-9):
             sys.exit(f"{title}: the results differ: {our_result} and {their_result}")
         ours, theirs = (statistics.median(each[side][0] for each in rounds) for side in (0, 1))
-        print(
-            f"{title:<36}{ours * 1e6:>9.0f} µs{theirs * 1e6:>9.0f} µs{theirs / ours:>7.2f}x{aim:>5}x"
-        )
+        times = f"{ours * 1e6:>9.0f} µs{theirs * 1e6:>9.0f} µs"
+        print(f"{title:<36}{times}{theirs / ours:>7.2f}x{aim:>5}x")
 
 
 if __name__ == "__main__":

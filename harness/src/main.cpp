@@ -68,6 +68,8 @@ class CommandLine {
     begin("doctor", "Check the installation, and compare the emulator with a GPU", doctor_verb);
     device_flags();
     corpus_flag();
+
+    accept_shared_flags();
   }
 
   int run(int count, char** words) {
@@ -148,6 +150,18 @@ class CommandLine {
     verb_->add_option_function<std::string>(flag, parse, help)
         ->type_name("N")
         ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  }
+
+  /// Lets a script give the same settings to every verb, where they cannot mislead. A verb that
+  /// has no use for one does not list it.
+  void accept_shared_flags() {
+    for (CLI::App* verb : app_.get_subcommands([](CLI::App*) { return true; })) {
+      for (const char* flag : {"--module", "--device", "--gpu-model", "--checks", "--seed",
+                               "--jobs", "--corpus", "--timeout", "--known"}) {
+        if (verb->get_option_no_throw(flag) != nullptr) continue;
+        verb->add_option(flag)->group("")->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+      }
+    }
   }
 
   void module_flags() {

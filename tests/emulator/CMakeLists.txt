@@ -1,5 +1,3 @@
-foreach(folder engine stand_ins programs)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
-endforeach()
+add_subdirectory(engine)
+add_subdirectory(programs)
+add_subdirectory(stand_ins)

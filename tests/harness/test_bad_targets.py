@@ -41,9 +41,10 @@ class BadTargetTest(ProgramTest):
         self.assertEqual(finding["kernel"], "spin")
 
     def test_an_error_left_behind_is_a_finding(self):
-        self.assertEqual(
-            self.finding("leaves_error", "launch")["last_launch"], "scale<<<1, 2048>>>"
-        )
+        finding = self.finding("leaves_error", "launch")
+        self.assertEqual(finding["last_launch"], "scale<<<1, 2048>>>")
+        self.assertEqual(finding["locations"], [line("launch")])
+        self.assertIn(line("launch"), "".join(finding["backtrace"]))
 
     def test_a_stray_write_names_its_line_even_if_the_target_then_exits(self):
         for target in ("overruns", "overruns_and_exits"):

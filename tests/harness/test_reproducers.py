@@ -40,7 +40,7 @@ class ReproducerTest(ProgramTest):
     def test_replay_never_loads_a_module_by_itself_and_show_needs_none(self):
         path = self.stored()
         self.refused("replay", path, saying=["no target 'planted/groups_rounded_down'", "--module"])
-        shown = self.report("show", path, code=0)
+        shown = self.report("show", "--seed", 1, "--corpus", "unused", path, code=0)
         self.assertEqual(shown["findings"][0]["dims"]["N"], 33)
         self.assertRegex(shown["text"], r"call 1: evaluate\n  gain +fp32 +\[33\]")
 

@@ -6,6 +6,8 @@
 #include <cerrno>
 #include <string_view>
 
+#include "emulator/fault_names.hpp"
+
 namespace twinstep::cudart {
 namespace {
 
@@ -20,24 +22,6 @@ std::string json_string(std::string_view text) {
     }
   }
   return result + '"';
-}
-
-const char* name_of(emulator::Fault fault) {
-  using emulator::Fault;
-  switch (fault) {
-    case Fault::out_of_bounds: return "out_of_bounds";
-    case Fault::misaligned: return "misaligned";
-    case Fault::use_after_free: return "use_after_free";
-    case Fault::uninitialized: return "uninitialized";
-    case Fault::race: return "race";
-    case Fault::barrier: return "barrier";
-    case Fault::launch: return "launch";
-    case Fault::crash: return "crash";
-    case Fault::hang: return "hang";
-    case Fault::bad_module: return "bad_module";
-    case Fault::unsupported: break;
-  }
-  return "unsupported";
 }
 
 }  // namespace

@@ -52,6 +52,7 @@ class CaseRunner::Attempt {
       moment_ = "tear_down";
       if (!broken_ && !set_up.declined) accept(worker_.ask<CallResult>(protocol::TearDown{}));
     } catch (WorkerLost& lost) {
+      lost_ = true;
       // After a reported fault, code that checks its errors exits. The fault is the finding.
       const bool explained =
           !lost.observed.faults.empty() &&
@@ -108,6 +109,7 @@ class CaseRunner::Attempt {
       return false;
     }
     for (Failure fault : observed.faults) {
+      if (fault.kind == FindingKind::launch && !lost_) worker_.trace_refused_launch(fault);
       if (fault.kind == FindingKind::uninitialized)
         add_accumulation_hint(fault, fault.title + fault.detail);
       fail(std::move(fault));
@@ -212,6 +214,7 @@ class CaseRunner::Attempt {
   Judgement judgement_;
   int outputs_judged_ = 0;
   bool broken_ = false;
+  bool lost_ = false;
 };
 
 Judgement CaseRunner::run(const Case& subject, const std::vector<std::string>& suspects) {

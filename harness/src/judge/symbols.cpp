@@ -71,7 +71,7 @@ bool is_users(const std::string& line) {
 
 }  // namespace
 
-void explain_death(const protocol::Board& board, Failure& failure) {
+void add_backtrace(const protocol::Board& board, Failure& failure) {
   constexpr std::size_t most_shown = 12;
   // Before the fault come the worker's handler and the C library's return from it.
   bool inside_handler = true;
@@ -91,7 +91,7 @@ void explain_death(const protocol::Board& board, Failure& failure) {
         "{} ({})", place.function.empty() ? text("0x{:x}", board.frames[i].offset) : place.function,
         file_name(place.line.empty() ? file : place.line)));
   }
-  if (board.kernel[0] != '\0') failure.kernel = readable(string_in(board.kernel));
+  if (failure.kernel.empty()) failure.kernel = readable(string_in(board.kernel));
 }
 
 std::string describe_last_launch(const protocol::Board& board) {

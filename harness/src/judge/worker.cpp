@@ -70,6 +70,8 @@ std::string Worker::take_printed() {
 
 std::string Worker::last_launch() const { return describe_last_launch(board()); }
 
+void Worker::trace_refused_launch(Failure& failure) const { add_backtrace(board(), failure); }
+
 Worker::Event Worker::wait(double seconds) {
   const Stopwatch watch;
   for (;;) {
@@ -125,7 +127,7 @@ void Worker::lose(Event event) {
   } else {
     failure.title = text("called exit({})", ending.code);
   }
-  explain_death(board(), failure);
+  add_backtrace(board(), failure);
   if (board().observed_size > 0 && board().observed_size <= sizeof board().observed) {
     lost.observed = wire::decode<protocol::Observations>({board().observed, board().observed_size});
   }

@@ -50,6 +50,7 @@ class Worker {
   /// The end of what it has printed since this was last called.
   std::string take_printed();
   std::string last_launch() const;
+  void trace_refused_launch(Failure& failure) const;
 
  private:
   enum class Event { answer, death, timeout };

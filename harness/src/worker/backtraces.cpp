@@ -16,8 +16,16 @@ static_assert(backtrace_signal == SIGUSR2);
 
 protocol::Board* shared = nullptr;
 
-/// Only addresses: the heap may be corrupt, so the judge looks up the names and lines.
+void on_fatal_signal(int signal) {
+  note_backtrace();
+  std::raise(signal);
+}
+
+}  // namespace
+
+// Only addresses: the heap may be corrupt, so the judge looks up the names and lines.
 void note_backtrace() {
+  if (shared == nullptr) return;
   void* addresses[sizeof shared->frames / sizeof shared->frames[0]];
   const int count = backtrace(addresses, static_cast<int>(std::size(addresses)));
   shared->frame_count = 0;
@@ -31,13 +39,6 @@ void note_backtrace() {
     frame.offset = reinterpret_cast<std::uint64_t>(addresses[i]) - object->l_addr;
   }
 }
-
-void on_fatal_signal(int signal) {
-  note_backtrace();
-  std::raise(signal);
-}
-
-}  // namespace
 
 void record_backtraces(protocol::Board& board) {
   shared = &board;

@@ -11,6 +11,9 @@ inline constexpr int backtrace_signal = 12;  // SIGUSR2
 /// Notes a backtrace at a fatal signal, at exit() and at `backtrace_signal`.
 void record_backtraces(protocol::Board& board);
 
+/// Notes one now, if backtraces are being recorded.
+void note_backtrace();
+
 /// Notes each kernel launch on its way to the runtime. Call it before a module is loaded.
 void record_launches(protocol::Board& board);
 

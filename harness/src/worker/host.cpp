@@ -3,6 +3,7 @@
 #include <core/errors.hpp>
 #include <core/text.hpp>
 #include <core/wire.hpp>
+#include <emulator/fault_names.hpp>
 #include <emulator/reporting.hpp>
 
 #include "process/linkage.hpp"
@@ -18,24 +19,6 @@ namespace {
 using protocol::CallResult;
 using protocol::Reply;
 using Status = abi::Outcome::Status;
-
-std::string_view name_of(emulator::Fault fault) {
-  using emulator::Fault;
-  switch (fault) {
-    case Fault::out_of_bounds: return "out_of_bounds";
-    case Fault::misaligned: return "misaligned";
-    case Fault::use_after_free: return "use_after_free";
-    case Fault::uninitialized: return "uninitialized";
-    case Fault::race: return "race";
-    case Fault::barrier: return "barrier";
-    case Fault::launch: return "launch";
-    case Fault::crash: return "crash";
-    case Fault::hang: return "hang";
-    case Fault::bad_module: return "bad_module";
-    case Fault::unsupported: break;
-  }
-  return "unsupported";
-}
 
 Failure failure_of(FindingKind kind, std::string title, std::string detail) {
   Failure failure;
@@ -104,6 +87,7 @@ void Host::configure_emulator(EmulatorSeeds seeds) {
 
 Reply Host::operator()(const protocol::SetUp& request) {
   board_.kernel[0] = '\0';
+  board_.frame_count = 0;
   scalars_ = request.scalars;
   if (std::exchange(target_, request.target).empty()) {
     CallResult result = run_hook(abi::Hook::set_up_process);

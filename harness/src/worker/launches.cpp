@@ -49,7 +49,9 @@ void twinstep::record_launches(protocol::Board& board) { recorder().board = &boa
            void* stream) {                                                                  \
     static auto* const pass_on = next(name, #name);                                         \
     note_launch(kernel, grid, block);                                                       \
-    return pass_on(kernel, grid, block, arguments, shared, stream);                         \
+    const int status = pass_on(kernel, grid, block, arguments, shared, stream);             \
+    if (status != 0) twinstep::note_backtrace();                                            \
+    return status;                                                                          \
   }
 
 extern "C" {

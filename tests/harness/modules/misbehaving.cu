@@ -79,7 +79,7 @@ TWINSTEP_TARGET(loops_on_device, "twice").evaluate([](Step& s) {
 });
 
 TWINSTEP_TARGET(leaves_error, "twice").evaluate([](Step& s) {
-  if (compute(s)) scale<<<1, 2048>>>(nullptr, nullptr, 0);
+  if (compute(s)) scale<<<1, 2048>>>(nullptr, nullptr, 0);  // line: launch
 });
 
 TWINSTEP_TARGET(overruns, "twice").evaluate(overrun);

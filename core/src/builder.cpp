@@ -15,6 +15,11 @@ std::string current_line(const Building& in) {
   return text("{}:{}", file_name(in.graph.strings[in.origin.file]), in.origin.line);
 }
 
+[[noreturn, gnu::cold]] void refuse_foreign_tensor(const Building& in) {
+  throw UsageError(text("a Tensor was never assigned, or was kept from another case (after {})",
+                        current_line(in)));
+}
+
 }  // namespace
 
 void detail::throw_too_many_axes(std::size_t capacity) {
@@ -85,10 +90,7 @@ Shape OpCall::broadcast(const Shape& a, const Shape& b) const {
 
 Node& node(Tensor tensor) {
   Building& in = building();
-  if (static_cast<std::size_t>(node_of(tensor)) >= in.graph.nodes.size()) {
-    throw UsageError(text("a Tensor was never assigned, or was kept from another case (after {})",
-                          current_line(in)));
-  }
+  if (static_cast<std::size_t>(node_of(tensor)) >= in.graph.nodes.size()) refuse_foreign_tensor(in);
   return in.graph.nodes[node_of(tensor)];
 }
 
@@ -103,9 +105,18 @@ Tensor add_node(const Op& op, std::initializer_list<Tensor> inputs, const Shape&
              "elements ({})",
              op.name, describe(shape), max_elements, current_line(in)));
   }
-  Node added{&op, {}, shape, integer, axes, 0, {}, 0, in.origin};
+  // Filled in place, since nodes are made by the hundred for each case. The arguments are copied
+  // first, because they may belong to a node that growing the list moves.
+  static const Node blank;
+  const Shape own_shape = shape;
+  const Axes own_axes = axes;
+  Node& added = in.graph.nodes.emplace_back(blank);
+  added.op = &op;
+  added.shape = own_shape;
+  added.integer = integer;
+  added.axes = own_axes;
+  added.origin = in.origin;
   for (const Tensor input : inputs) added.inputs.push_back(node_of(input));
-  in.graph.nodes.push_back(added);
   return tensor_at(static_cast<NodeId>(in.graph.nodes.size() - 1));
 }
 

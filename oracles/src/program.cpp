@@ -16,7 +16,8 @@ NodeId lower(Building& in, NodeId root, std::vector<NodeId>& lowered, std::vecto
     NodeId id;
     NodeId decomposition = unvisited;
   };
-  std::vector<Visit> stack{{root}};
+  thread_local std::vector<Visit> stack;
+  stack.assign(1, {root});
   while (!stack.empty()) {
     Visit& visit = stack.back();
     if (lowered[visit.id] != unvisited) {

@@ -71,7 +71,7 @@ TEST(Reference, EveryMisuseNamesItsOpAndValues) {
       {[](Reference& r, Tensor) { r.dim("N", 5, 4); }, "'N' has no possible value"},
       {[](Reference& r, Tensor) { r.dim("N", 1, 4), r.dim("N", 1, 5); },
        "'N' is drawn from 1..5, but was drawn from 1..4"},
-      {[](Reference& r, Tensor) { r.flag("f") == "ture" ? void() : void(); },
+      {[](Reference& r, Tensor) { static_cast<void>(r.flag("f") == "ture"); },
        "did you mean 'true'?"},
       {[](Reference&, Tensor) {}, "it has no result"},
   };

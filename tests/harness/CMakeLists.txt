@@ -17,11 +17,12 @@ set_target_properties(foreign PROPERTIES PREFIX "")
 add_executable(program modules/program.cu)
 target_compile_options(program PRIVATE -lineinfo)
 
-# Prefer a Python that has h5py. Without one, the tests that need it are skipped.
+# The system's Python is the one that ./dev installs h5py for. The tests that need h5py are skipped
+# where it is missing.
 find_package(Python3 3.8 REQUIRED COMPONENTS Interpreter)
 set(python ${Python3_EXECUTABLE})
-execute_process(COMMAND /usr/bin/python3 -c "import h5py" RESULT_VARIABLE lacks_h5py ERROR_QUIET)
-if(NOT lacks_h5py)
+execute_process(COMMAND ${python} -c "import h5py" RESULT_VARIABLE lacks_h5py ERROR_QUIET)
+if(lacks_h5py AND EXISTS /usr/bin/python3)
   set(python /usr/bin/python3)
 endif()
 

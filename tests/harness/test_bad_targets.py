@@ -38,13 +38,13 @@ class BadTargetTest(ProgramTest):
         finding = self.finding("loops_on_host", "hang", "--timeout", "0.5")
         self.assertIn("misbehaving.cu:", "".join(finding["backtrace"]))
         finding = self.finding("loops_on_device", "hang", "--timeout", "0.5")
-        self.assertEqual(finding["kernel"], "spin")
+        self.assertEqual((finding["kernel"], finding["last_launch"]), ("spin", "spin<<<1, 1>>>"))
 
     def test_an_error_left_behind_is_a_finding(self):
         finding = self.finding("leaves_error", "launch")
         self.assertEqual(finding["last_launch"], "scale<<<1, 2048>>>")
         self.assertEqual(finding["locations"], [line("launch")])
-        self.assertIn(line("launch"), "".join(finding["backtrace"]))
+        self.assertIn("scale", finding["backtrace"][0])
 
     def test_a_stray_write_names_its_line_even_if_the_target_then_exits(self):
         for target in ("overruns", "overruns_and_exits"):

@@ -88,7 +88,8 @@ class CaseRunner::Attempt {
     failure.moment = moment_;
     if (failure.printed.empty()) failure.printed = worker_.take_printed();
     const bool needs_launch = failure.kind == FindingKind::launch ||
-                              failure.kind == FindingKind::crash || failure.kernel.empty();
+                              failure.kind == FindingKind::crash ||
+                              failure.kind == FindingKind::hang || failure.kernel.empty();
     if (needs_launch && failure.kind != FindingKind::mismatch)
       failure.last_launch = worker_.last_launch();
     worsen(Verdict::fail, {});

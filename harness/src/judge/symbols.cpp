@@ -7,7 +7,6 @@
 
 #include <cstring>
 #include <memory>
-#include <utility>
 
 namespace twinstep {
 namespace {
@@ -66,6 +65,7 @@ Place look_up(const std::string& file, std::uint64_t offset) {
 bool is_users(const std::string& line) {
   return !line.empty() && !line.starts_with("/usr/") &&
          line.find("/include/twinstep/") == std::string::npos &&
+         line.find("/include/crt/") == std::string::npos &&
          line.find("/tmpxft_") == std::string::npos;
 }
 
@@ -73,17 +73,18 @@ bool is_users(const std::string& line) {
 
 void add_backtrace(const protocol::Board& board, Failure& failure) {
   constexpr std::size_t most_shown = 12;
-  // Before the fault come the worker's handler and the C library's return from it.
-  bool inside_handler = true;
+  std::size_t seen = 0;
   for (std::size_t i = 0; i < std::min<std::size_t>(board.frame_count, std::size(board.frames));
        ++i) {
+    // The worker's own frames have no file.
     const std::string file = string_in(board.frames[i].file);
     if (file.empty() || file.find("libtwinstep_emulator") != std::string::npos) continue;
-    // Only the frame that a signal interrupted holds the address of its own instruction. The
-    // others hold the one after their call.
-    const bool interrupted = i > 0 && !inside_handler && failure.backtrace.empty();
+    // The C library calls the worker's handlers, so its frame there is no part of the story.
+    if (seen++ == 0 && file_name(file).starts_with("libc.so")) continue;
+    // The frame that a signal interrupted holds the address of its own instruction. The others
+    // hold the one after their call.
+    const bool interrupted = seen == 2 && failure.backtrace.empty();
     const Place place = look_up(file, board.frames[i].offset - (interrupted ? 0 : 1));
-    if (std::exchange(inside_handler, false)) continue;
     if (place.function.starts_with("twinstep::detail::") || failure.backtrace.size() == most_shown)
       break;
     if (failure.locations.empty() && is_users(place.line)) failure.locations.push_back(place.line);

@@ -65,10 +65,7 @@ auto with_element(DType dtype, Body body) {
 std::optional<DType> parse_dtype(std::string_view name) {
   if (name == "f32") return f32;
   if (name == "f16") return f16;
-  const auto names = spellings(DType{});
-  const auto found = std::find(names.begin(), names.end(), name);
-  if (found == names.end()) return std::nullopt;
-  return static_cast<DType>(found - names.begin());
+  return parse_spelling<DType>(name);
 }
 
 std::size_t element_size(DType dtype) {

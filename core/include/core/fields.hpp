@@ -2,6 +2,7 @@
 #pragma once
 
 #include <concepts>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <type_traits>
@@ -45,6 +46,16 @@ concept Spelled = std::is_enum_v<T> && requires(T value) {
 template <Spelled Enum>
 std::string_view spell(Enum value) {
   return spellings(value)[static_cast<std::size_t>(value)];
+}
+
+/// The value that `spell` gives this word for, if there is one.
+template <Spelled Enum>
+std::optional<Enum> parse_spelling(std::string_view word) {
+  const auto words = spellings(Enum{});
+  for (std::size_t index = 0; index < words.size(); ++index) {
+    if (words[index] == word) return static_cast<Enum>(index);
+  }
+  return std::nullopt;
 }
 
 }  // namespace twinstep

@@ -81,10 +81,9 @@ void read(const Json& source, T& value) {
     read(source, stored);
     restore(value, stored);
   } else if constexpr (Spelled<T>) {
-    const auto names = spellings(value);
-    const auto found = std::find(names.begin(), names.end(), source.get<std::string>());
-    if (found == names.end()) throw UsageError(text("{} is unknown", source.dump()));
-    value = static_cast<T>(found - names.begin());
+    const std::optional<T> found = parse_spelling<T>(source.get<std::string>());
+    if (!found) throw UsageError(text("{} is unknown", source.dump()));
+    value = *found;
   } else if constexpr (Optional<T>) {
     if (!source.is_null()) read(source, value.emplace());
   } else if constexpr (Dictionary<T>) {

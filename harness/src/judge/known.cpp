@@ -23,14 +23,13 @@ KnownFinding parse_entry(std::string_view line) {
   const std::size_t comment = std::min(line.find('#'), line.size());
   const std::string_view entry = trimmed(line.substr(0, comment));
   const std::string_view kind = entry.substr(0, entry.find_first_of(blanks));
-  const auto kinds = spellings(FindingKind{});
-  const auto found = std::find(kinds.begin(), kinds.end(), kind);
-  if (found == kinds.end()) {
+  const auto found = parse_spelling<FindingKind>(kind);
+  if (!found) {
+    const auto kinds = spellings(FindingKind{});
     throw UsageError(
         text("there is no kind '{}'; {}", kind, suggest(kind, {kinds.begin(), kinds.end()})));
   }
-  KnownFinding known{static_cast<FindingKind>(found - kinds.begin()),
-                     std::string(trimmed(entry.substr(kind.size()))),
+  KnownFinding known{*found, std::string(trimmed(entry.substr(kind.size()))),
                      std::string(trimmed(line.substr(std::min(comment + 1, line.size()))))};
   if (known.kernel.empty() || known.reason.empty()) {
     throw UsageError(text("the {} is missing; write KIND KERNEL # reason",

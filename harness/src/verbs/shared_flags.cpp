@@ -25,9 +25,8 @@ constexpr double default_timeout = 30;
 
 template <class Enum>
 Enum parse_word(std::string_view flag, const std::string& typed) {
+  if (const auto found = parse_spelling<Enum>(typed)) return *found;
   const auto words = spellings(Enum{});
-  const auto found = std::find(words.begin(), words.end(), typed);
-  if (found != words.end()) return static_cast<Enum>(found - words.begin());
   throw UsageError(
       text("{} cannot be '{}'; {}", flag, typed, suggest(typed, {words.begin(), words.end()})));
 }

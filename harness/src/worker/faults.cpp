@@ -9,9 +9,8 @@ namespace twinstep {
 void observe(protocol::Observations& observed, std::string_view fault, Failure report) {
   std::string name(fault);
   std::replace(name.begin(), name.end(), '_', '-');
-  const auto kinds = spellings(FindingKind{});
-  if (const auto kind = std::find(kinds.begin(), kinds.end(), name); kind != kinds.end()) {
-    report.kind = static_cast<FindingKind>(kind - kinds.begin());
+  if (const auto kind = parse_spelling<FindingKind>(name)) {
+    report.kind = *kind;
     observed.faults.push_back(std::move(report));
     return;
   }

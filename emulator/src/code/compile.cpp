@@ -4,6 +4,7 @@
 
 #include "code/module.hpp"
 #include "code/passes.hpp"
+#include "emulator/seeds.hpp"
 #include "machine/interpreter.hpp"
 #include "numeric/random.hpp"
 #include "ptx/error.hpp"
@@ -145,7 +146,8 @@ void choose_contractions(Program& program, std::uint64_t arithmetic_seed) {
       const std::string text = location_text(step.line.location);
       identity = mix(std::stoull(text.substr(text.rfind(':') + 1)), step.line.column);
     }
-    const bool fused = (mix(arithmetic_seed, identity) & 1) != 0;
+    const bool fused = arithmetic_seed == always_contracting(arithmetic_seed) ||
+                       (mix(arithmetic_seed, identity) & 1) != 0;
     if (fused != (step.mode.variant != 0)) std::swap(step.run, step.alternative);
     step.mode.variant = fused ? 1 : 0;
     program.instructions[index] = make_instruction(step);

@@ -12,10 +12,13 @@
 #include <unordered_map>
 
 #include "code/locations.hpp"
+#include "emulator/host_sites.hpp"
 #include "emulator/reporting.hpp"
 
 namespace twinstep::emulator {
 namespace {
+
+thread_local bool noting_sites = true;
 
 /// The user's lines in a frame, innermost first. One empty line stands for code with no
 /// information.
@@ -138,7 +141,10 @@ _Unwind_Reason_Code add_frame(_Unwind_Context* context, void* argument) {
 
 }  // namespace
 
+void note_host_sites(bool on) { noting_sites = on; }
+
 HostSite HostSite::here() {
+  if (!noting_sites) return {};
   HostSite site;
   std::span<const void*> free_frames(site.frames_);
   _Unwind_Backtrace(add_frame, &free_frames);

@@ -1,5 +1,6 @@
 // The GPUs that the emulator can pose as, and what their limits mean for a kernel.
 #include <algorithm>
+#include <charconv>
 #include <stdexcept>
 
 #include "device/state.hpp"
@@ -25,6 +26,17 @@ std::vector<DeviceProperties> all_models() {
   // clang-format on
 }
 
+int parse_sm_count(const std::string& typed) {
+  constexpr int most = 1024;
+  int count = 0;
+  const auto [end, error] = std::from_chars(typed.data(), typed.data() + typed.size(), count);
+  if (error != std::errc{} || *end != '\0' || count < 1 || count > most) {
+    throw std::invalid_argument("a GPU cannot have '" + typed + "' SMs; give from 1 to " +
+                                std::to_string(most));
+  }
+  return count;
+}
+
 }  // namespace
 
 std::vector<std::string> gpu_models() {
@@ -35,8 +47,13 @@ std::vector<std::string> gpu_models() {
 
 DeviceProperties properties_of(const std::string& model) {
   std::string known;
-  for (const DeviceProperties& properties : all_models()) {
-    if (properties.model == model) return properties;
+  const std::size_t colon = model.find(':');
+  for (DeviceProperties& properties : all_models()) {
+    if (properties.model == model.substr(0, colon)) {
+      if (colon != std::string::npos)
+        properties.multiprocessors = parse_sm_count(model.substr(colon + 1));
+      return properties;
+    }
     known += (known.empty() ? "" : ", ") + properties.model;
   }
   throw std::invalid_argument("unknown GPU model '" + model + "'; choose from " + known);

@@ -31,6 +31,8 @@ function(twinstep_library name)
   add_library(twinstep::${name} ALIAS twinstep_${name})
   target_include_directories(twinstep_${name} PUBLIC include PRIVATE src)
   target_link_libraries(twinstep_${name} PRIVATE fmt::fmt)
+  # Or position-independent code would inline none of its own exported functions.
+  target_compile_options(twinstep_${name} PRIVATE -fno-semantic-interposition)
 endfunction()
 
 # A module: references and targets in a shared library, with the line tables that reports need.

@@ -6,25 +6,33 @@ twinstep_library(core
   src/contract.cpp
   src/dim.cpp
   src/files.cpp
+  src/layout.cpp
   src/model.cpp
   src/module/entry_point.cpp
   src/module/step.cpp
   src/module/target.cpp
   src/ops/activations.cpp
   src/ops/arithmetic.cpp
+  src/ops/attention.cpp
+  src/ops/class_losses.cpp
   src/ops/comparisons.cpp
+  src/ops/control.cpp
+  src/ops/elementwise_losses.cpp
   src/ops/indexing.cpp
+  src/ops/joining.cpp
   src/ops/leaves.cpp
-  src/ops/losses.cpp
   src/ops/matrices.cpp
   src/ops/normalization.cpp
+  src/ops/ranking.cpp
   src/ops/reductions.cpp
   src/ops/softmax.cpp
   src/ops/views.cpp
+  src/ops/windows.cpp
   src/optimizers.cpp
   src/reference.cpp
   src/stage.cpp
   src/text.cpp
+  src/update.cpp
   src/validate.cpp
   src/verdict.cpp)
 

@@ -1,5 +1,5 @@
 twinstep_module(linear_probe SOURCES linear_probe.cu)
 twinstep_module(flat_buffer SOURCES flat_buffer.cu)
 
-file(GLOB planted_sources CONFIGURE_DEPENDS planted/*.cu)
-twinstep_module(planted SOURCES ${planted_sources})
+file(GLOB planted_sources CONFIGURE_DEPENDS planted/*.cu correct/*.cu)
+twinstep_module(planted SOURCES ${planted_sources} LIBRARIES CUDA::cublas)

@@ -1,12 +1,18 @@
 find_package(rapidcheck REQUIRED)
 
 twinstep_library(generators
+  src/assemble.cpp
   src/calls.cpp
   src/cases.cpp
   src/constraints.cpp
   src/draws.cpp
   src/expression.cpp
+  src/integers.cpp
+  src/layouts.cpp
+  src/resizing.cpp
   src/shrink_choices.cpp
   src/shrink_values.cpp
-  src/values.cpp)
+  src/steering.cpp
+  src/values.cpp
+  src/work.cpp)
 target_link_libraries(twinstep_generators PUBLIC twinstep::core PRIVATE rapidcheck)

@@ -11,7 +11,7 @@ add_library(twinstep_process STATIC
   src/process/interrupt.cpp
   src/process/linkage.cpp
   src/worker/faults.cpp
-  src/worker/layout.cpp)
+  src/worker/placement.cpp)
 target_include_directories(twinstep_process PUBLIC src)
 target_link_libraries(twinstep_process PUBLIC twinstep::core PRIVATE ${TWINSTEP_ELF})
 
@@ -23,28 +23,33 @@ add_executable(twinstep-worker
   src/worker/instance.cpp
   src/worker/launches.cpp
   src/worker/main.cpp
-  src/worker/module.cpp)
+  src/worker/module.cpp
+  src/worker/resident.cpp)
 target_include_directories(twinstep-worker SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_compile_definitions(twinstep-worker PRIVATE TWINSTEP_TOOLKIT_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
 target_link_libraries(twinstep-worker PRIVATE twinstep_process twinstep::emulator ${CMAKE_DL_LIBS})
 target_link_options(twinstep-worker PRIVATE LINKER:--dynamic-list=${CMAKE_CURRENT_SOURCE_DIR}/src/worker/exports.list)
 set_target_properties(twinstep-worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${TWINSTEP_LIB_DIR})
 
-add_executable(twinstep
+# All of the command line but its main(), so that benchmarks can run cases too.
+add_library(twinstep_harness STATIC
   src/campaign/catalog.cpp
   src/campaign/emulated_program.cpp
   src/campaign/findings.cpp
   src/campaign/judge.cpp
   src/campaign/prepare.cpp
   src/campaign/supervisor.cpp
+  src/judge/bitwise.cpp
   src/judge/known.cpp
   src/judge/minimize.cpp
+  src/judge/neighbours.cpp
+  src/judge/numeric.cpp
   src/judge/plan.cpp
   src/judge/reference_worker.cpp
   src/judge/runner.cpp
+  src/judge/session.cpp
   src/judge/symbols.cpp
   src/judge/worker.cpp
-  src/main.cpp
   src/verbs/doctor.cpp
   src/verbs/exec.cpp
   src/verbs/list.cpp
@@ -52,9 +57,13 @@ add_executable(twinstep
   src/verbs/run.cpp
   src/verbs/shared_flags.cpp
   src/verbs/show.cpp)
-target_compile_definitions(twinstep PRIVATE TWINSTEP_VERSION="${PROJECT_VERSION}")
-target_link_libraries(twinstep PRIVATE
-  twinstep_process twinstep::corpus twinstep::generators twinstep::oracles twinstep::reports
-  CLI11::CLI11 nlohmann_json::nlohmann_json ${TWINSTEP_DW})
+target_compile_definitions(twinstep_harness PUBLIC TWINSTEP_VERSION="${PROJECT_VERSION}")
+target_include_directories(twinstep_harness PRIVATE ${PROJECT_SOURCE_DIR}/emulator/include)
+target_link_libraries(twinstep_harness
+  PUBLIC twinstep_process twinstep::generators twinstep::oracles twinstep::reports
+  PRIVATE twinstep::corpus nlohmann_json::nlohmann_json ${TWINSTEP_DW})
+
+add_executable(twinstep src/main.cpp)
+target_link_libraries(twinstep PRIVATE twinstep_harness CLI11::CLI11)
 set_target_properties(twinstep PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${TWINSTEP_BIN_DIR})
 add_dependencies(twinstep twinstep-worker twinstep_stand_ins bundled_module)

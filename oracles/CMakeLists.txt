@@ -1,8 +1,11 @@
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 
 twinstep_library(oracles
+  src/chance.cpp
+  src/diagnosis.cpp
   src/ensemble.cpp
   src/envelope.cpp
+  src/exactness.cpp
   src/loops/choose.cpp
   src/primitives.cpp
   src/program.cpp
@@ -16,7 +19,8 @@ target_compile_options(twinstep_oracles PRIVATE -O3 -fno-trapping-math)
 # set's build of each of its templates for all.
 function(twinstep_oracle_loops variant)
   set(name twinstep_loops_${variant})
-  add_library(${name} OBJECT src/loops/algebra.cpp src/loops/elementwise.cpp src/loops/noise.cpp)
+  add_library(${name} OBJECT src/loops/algebra.cpp src/loops/elementwise.cpp src/loops/noise.cpp
+    src/loops/statistics.cpp)
   target_include_directories(${name} PRIVATE src)
   target_link_libraries(${name} PRIVATE twinstep::core Eigen3::Eigen)
   target_compile_definitions(${name} PRIVATE

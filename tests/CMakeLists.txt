@@ -16,8 +16,12 @@ twinstep_test(library_tests
     core/array_test.cpp
     core/reference_test.cpp
     generators/cases_test.cpp
+    generators/reach_test.cpp
+    oracles/diagnosis_test.cpp
     oracles/envelope_test.cpp
     oracles/gradient_test.cpp
+    oracles/pytorch_test.cpp
+    oracles/sharpness_test.cpp
     oracles/values_test.cpp
   LIBRARIES twinstep::generators twinstep::oracles)
 target_compile_options(library_tests PRIVATE -O0)

@@ -85,6 +85,11 @@ Format format_of(DType dtype) {
   }
 }
 
+double ulp(const Format& format, double value) {
+  const double binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(value) & 0x7FFULL << 52);
+  return std::max(binade * power_of_two(1 - format.precision), format.smallest);
+}
+
 std::int64_t element_count(const Extents& shape) {
   std::int64_t count = 1;
   for (const std::int64_t size : shape) count *= size;
@@ -125,6 +130,7 @@ Array make_array(DType dtype, Extents shape, std::span<const double> values) {
 }
 
 void to_doubles(const Array& array, double* out) {
+  if (array.bytes.empty()) return;
   if (array.dtype == f64)
     return static_cast<void>(std::memcpy(out, array.bytes.data(), array.bytes.size()));
   with_element(array.dtype, [&](auto element) {
@@ -144,6 +150,33 @@ std::vector<double> to_doubles(const Array& array) {
 
 Array convert(const Array& array, DType dtype) {
   return array.dtype == dtype ? array : make_array(dtype, array.shape, to_doubles(array));
+}
+
+Array slice(const Array& array, std::size_t axis, std::int64_t first, std::int64_t length) {
+  Array part{array.dtype, array.shape, {}};
+  part.shape[axis] = length;
+  const std::int64_t row = element_count({array.shape.begin() + axis + 1, array.shape.end()}) *
+                           element_size(array.dtype);
+  for (auto plane = array.bytes.begin(); plane != array.bytes.end();
+       plane += row * array.shape[axis]) {
+    part.bytes.insert(part.bytes.end(), plane + first * row, plane + (first + length) * row);
+  }
+  return part;
+}
+
+Array concatenate(const std::vector<Array>& parts, std::size_t axis) {
+  Array whole{parts.front().dtype, parts.front().shape, {}};
+  whole.shape[axis] = 0;
+  for (const Array& part : parts) whole.shape[axis] += part.shape[axis];
+  const std::int64_t planes = element_count({whole.shape.begin(), whole.shape.begin() + axis});
+  for (std::int64_t plane = 0; plane < planes; ++plane) {
+    for (const Array& part : parts) {
+      const std::int64_t size = std::ssize(part.bytes) / planes;
+      const auto first = part.bytes.begin() + plane * size;
+      whole.bytes.insert(whole.bytes.end(), first, first + size);
+    }
+  }
+  return whole;
 }
 
 bool is_poison(const Array& array, std::int64_t index) {

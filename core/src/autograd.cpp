@@ -31,8 +31,9 @@ std::vector<Tensor> differentiate(Building& in, const std::vector<Tensor>& roots
     in.origin.phase = Phase::backward;
     for (int input = 0; input < static_cast<int>(application.inputs.size()); ++input) {
       const NodeId source = application.inputs[input];
-      if (varies[source] != 0)
-        contribute(source, application.op->vjp(application, gradients[id], input));
+      if (varies[source] == 0) continue;
+      const Tensor gradient = application.op->vjp(application, gradients[id], input);
+      if (gradient.defined()) contribute(source, gradient);
     }
   }
 

@@ -3,6 +3,7 @@
 #include <core/errors.hpp>
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_map>
 #include <utility>
 
@@ -98,11 +99,13 @@ Tensor add_node(const Op& op, std::initializer_list<Tensor> inputs, const Shape&
                 bool integer, const Axes& axes) {
   Building& in = building();
   double elements = 1;
-  for (const Dim size : shape) elements *= static_cast<double>(std::max(peek(size), {}));
-  if (elements < 1 || elements > max_elements) {
+  for (const Dim size : shape) {
+    elements *=
+        peek(size) < 0 ? HUGE_VAL : static_cast<double>(std::max<std::int64_t>(peek(size), 1));
+  }
+  if (elements > max_elements) {
     throw UsageError(
-        text("{}: a tensor of shape {} is not supported; it needs from 1 to {} "
-             "elements ({})",
+        text("{}: a tensor of shape {} is not supported; it needs from 0 to {} elements ({})",
              op.name, describe(shape), max_elements, current_line(in)));
   }
   // Filled in place, since nodes are made by the hundred for each case. The arguments are copied
@@ -154,6 +157,37 @@ Tensor stored(Tensor value) {
   return value;
 }
 
+Tensor substitute(Tensor root, Tensor old, Tensor replacement) {
+  Building& in = building();
+  std::map<NodeId, NodeId> copies{{node_of(old), node_of(replacement)}};
+  for (NodeId id = node_of(old) + 1; id <= node_of(root); ++id) {
+    Node copy = in.graph.nodes[id];
+    bool changed = false;
+    for (NodeId& input : copy.inputs) {
+      const auto found = copies.find(input);
+      if (found == copies.end()) continue;
+      input = found->second;
+      changed = true;
+    }
+    if (!changed) continue;
+    copy.origin.phase = in.origin.phase;
+    copies[id] = static_cast<NodeId>(in.graph.nodes.size());
+    in.graph.nodes.push_back(copy);
+  }
+  return copies.contains(node_of(root)) ? tensor_at(copies[node_of(root)]) : root;
+}
+
+Shape with_size(Shape shape, int axis, Dim size) {
+  shape[axis] = size;
+  return shape;
+}
+
+Tensor along_axis(Tensor vector, int axis, int rank) {
+  Shape shape{vector.size(0)};
+  for (int later = axis + 1; later < rank; ++later) shape.push_back(1);
+  return vector.reshape(shape);
+}
+
 NodeId decompose(Building& in, NodeId composite) {
   const Application application(in.graph, composite);
   in.origin = application.origin;
@@ -173,9 +207,9 @@ NodeId decompose(Building& in, NodeId composite) {
 
 std::vector<const Op*> all_ops() {
   std::vector<const Op*> ops;
-  for (const auto family :
-       {activation_ops, arithmetic_ops, comparison_ops, indexing_ops, leaf_ops, loss_ops,
-        matrix_ops, normalization_ops, reduction_ops, softmax_ops, view_ops}) {
+  for (const auto family : {activation_ops, arithmetic_ops, class_loss_ops, comparison_ops,
+                            control_ops, elementwise_loss_ops, indexing_ops, leaf_ops, matrix_ops,
+                            normalization_ops, ranking_ops, reduction_ops, softmax_ops, view_ops}) {
     for (const Op* op : family()) ops.push_back(op);
   }
   return ops;

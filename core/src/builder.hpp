@@ -3,7 +3,11 @@
 
 #include <core/graph.hpp>
 #include <core/text.hpp>
+#include <twinstep/layers.hpp>
+#include <twinstep/losses.hpp>
 #include <twinstep/ops.hpp>
+
+#include <utility>
 
 namespace twinstep {
 
@@ -47,6 +51,9 @@ bool same_shape(const Shape& a, const Shape& b);
 std::string describe(const Shape& shape);
 Dim product(const Shape& shape, const Axes& axes);
 Axes all_axes(std::size_t rank);
+Shape with_size(Shape shape, int axis, Dim size);
+/// A view of a vector that broadcasts along one axis of a tensor of this rank.
+Tensor along_axis(Tensor vector, int axis, int rank);
 
 // Pieces of rules that the language does not offer to users.
 
@@ -57,19 +64,54 @@ Tensor stored(Tensor value);
 Tensor reloaded(Tensor value);
 /// Undoes broadcasting.
 Tensor sum_to(Tensor gradient, const Shape& shape);
-/// PyTorch's gather, for an `index` that has the sizes of `x` on all other axes.
-Tensor gather(Tensor x, int axis, Tensor index);
+/// `x` among zeros, from index `start` of an axis that then has `size` elements.
+Tensor padded(Tensor x, int axis, Dim start, Dim size);
+/// A softmax over the last axis that gives zeros for a row of -inf.
+Tensor masked_softmax(Tensor scores);
+/// `variance`, with the first-order error that a running mean leaves in it, as in Welford's method.
+/// `drift` is the difference between two roundings of the mean.
+Tensor with_drift(Tensor variance, Tensor drift);
+Tensor reduce_losses(Tensor losses, Reduction reduction);
+/// Copies the nodes between `old` and `root`, with `replacement` in the place of `old`.
+Tensor substitute(Tensor root, Tensor old, Tensor replacement);
+
+/// What `make()` gives, with none of the values that it computes kept in 16 bits.
+template <class Make>
+Tensor in_fp32(Make make) {
+  const bool fused = std::exchange(building().origin.fused, true);
+  const Tensor result = make();
+  building().origin.fused = fused;
+  return result;
+}
+
+Tensor lottery(const Shape& shape, Lottery kind);
+/// `usual`, except that a run which may make any choice can take `other()` wherever `tie()` holds.
+template <class Tie, class Other>
+Tensor at_kink(Tensor usual, Tie tie, Other other) {
+  if (!building().any_choice) return usual;
+  const Tensor tied = tie();
+  return where(tied * lottery(usual.shape(), Lottery::coin), other(), usual);
+}
+
+/// What a call knows of itself, and a graph does not.
+enum class Mode { training, overflowed };
+Tensor if_mode(Mode mode, Tensor holds, Tensor otherwise);
+/// Turns each `if_mode` of a graph into a view of the input that applies.
+void resolve_modes(Graph& graph, bool training, bool overflowed);
 
 // Each family lists its ops, so that a stored graph can name them.
 using OpFamily = std::vector<const Op*>;
 OpFamily activation_ops();
 OpFamily arithmetic_ops();
+OpFamily class_loss_ops();
 OpFamily comparison_ops();
+OpFamily control_ops();
+OpFamily elementwise_loss_ops();
 OpFamily indexing_ops();
 OpFamily leaf_ops();
-OpFamily loss_ops();
 OpFamily matrix_ops();
 OpFamily normalization_ops();
+OpFamily ranking_ops();
 OpFamily reduction_ops();
 OpFamily softmax_ops();
 OpFamily view_ops();

@@ -1,5 +1,6 @@
 #include <core/contract.hpp>
 
+#include <core/errors.hpp>
 #include <core/text.hpp>
 
 #include <algorithm>
@@ -20,9 +21,10 @@ DType storage_dtype(const Contract& contract, const Model& model, const Port& po
   if (port.role == Role::step_number) return i32;
   if (port.role == Role::hyperparameter || port.role == Role::master) return f32;
   const bool integer = model.graph.nodes[port.node].integer;
-  const bool wide =
-      port.role == Role::loss || port.role == Role::state || is_parameter_gradient(model, port);
-  DType dtype = integer ? i32 : wide ? f32 : precision;
+  const bool wide = port.role == Role::loss || port.role == Role::state ||
+                    port.role == Role::buffer || is_parameter_gradient(model, port);
+  const bool mask = port.role == Role::dropout_mask || port.integers == Integers::mask;
+  DType dtype = mask ? u8 : integer ? i32 : wide ? f32 : precision;
   for (const StorageRule& rule : contract.storage) {
     const DType wanted = rule.dtype.value_or(precision);
     // A pattern such as "*" is about the tensors that its dtype can hold.
@@ -46,9 +48,80 @@ bool is_materialized(const Contract& contract, const Model& model, const Port& p
     case Role::gradient:
       if (fused) return !is_parameter_gradient(model, port);
       return updates || offers(contract, CallKind::forward_backward);
+    case Role::dropout_mask:
     case Role::upstream: return fused || offers(contract, CallKind::forward_backward);
     default: return true;
   }
+}
+
+Strides accepted_strides(const Contract& contract, const Model& model, const Port& port) {
+  Strides strides = Strides::dense;
+  if (model.graph.nodes[port.node].shape.empty() || any_matches(contract.on_host, port.name))
+    return strides;
+  for (const StrideRule& rule : contract.strides) {
+    if (matches(rule.tensors, port.name)) strides = rule.strides;
+  }
+  return strides;
+}
+
+std::optional<int> accepted_alignment(const Contract& contract, const std::string& tensor) {
+  std::optional<int> bytes;
+  for (const AlignmentRule& rule : contract.alignment) {
+    if (matches(rule.tensors, tensor) && !any_matches(contract.on_host, tensor)) bytes = rule.bytes;
+  }
+  return bytes;
+}
+
+bool accepts(const Contract& contract, const Model& model, const Port& port, DType precision,
+             const Layout& layout) {
+  const DType dtype = storage_dtype(contract, model, port, precision);
+  const auto size = static_cast<std::int64_t>(element_size(dtype));
+  const Extents shape = shape_of(model, port);
+  if (!layout.alias.empty()) {
+    const Port* input = find_port(model, layout.alias);
+    const bool allowed = std::any_of(
+        contract.may_alias.begin(), contract.may_alias.end(),
+        [&](const auto& rule) { return rule.tensor == port.name && rule.input == layout.alias; });
+    if (!allowed || input == nullptr || shape_of(model, *input) != shape ||
+        !is_materialized(contract, model, *input, precision) ||
+        storage_dtype(contract, model, *input, precision) != dtype) {
+      return false;
+    }
+  }
+  const std::optional<int> alignment = accepted_alignment(contract, port.name);
+  if (layout.offset % std::max<std::int64_t>(alignment.value_or(256), size) != 0) return false;
+  if (layout.strides.empty()) return true;
+
+  const Strides accepted = accepted_strides(contract, model, port);
+  const Extents& strides = layout.strides;
+  const bool only_read =
+      port.role == Role::frozen || (is_batch_input(port.role) && layout.alias.empty() &&
+                                    !any_matches(contract.may_overwrite, port.name));
+  const bool ordered = strides.front() > 0 && std::is_sorted(strides.rbegin(), strides.rend());
+  return accepted != Strides::dense && (accepted == Strides::any || strides.back() == 1) &&
+         (accepted != Strides::padded || ordered) && (only_read || !is_broadcast(shape, strides)) &&
+         !(contract.int32_offsets && furthest_offset(shape, strides) > INT32_MAX) &&
+         std::all_of(strides.begin(), strides.end(), [&](std::int64_t stride) {
+           return stride == 1 || stride * size % alignment.value_or(1) == 0;
+         });
+}
+
+std::optional<std::size_t> micro_batch_axis(const Contract& contract, const Model& model,
+                                            const Port& port) {
+  const std::string& dim = contract.micro_batches;
+  const Shape& shape = model.graph.nodes[port.node].shape;
+  std::optional<std::size_t> found;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!depends_on(model.graph, shape[axis], dim)) continue;
+    if (found || is_lasting(model, port) || drawn_name(model.graph, shape[axis]) != dim) {
+      throw UsageError(text(
+          "{0} cannot be split into micro-batches, since '{1}' has the size {2}; {0} must be one "
+          "whole axis of each tensor that depends on it, and shape no state",
+          dim, port.name, describe(model.graph, shape[axis])));
+    }
+    found = axis;
+  }
+  return found;
 }
 
 }  // namespace twinstep

@@ -67,6 +67,20 @@ bool operator<=(Dim a, Dim b) { return guard(a, b, peek(a) <= peek(b), "<=", ">"
 bool operator>(Dim a, Dim b) { return guard(a, b, peek(a) > peek(b), ">", "<="); }
 bool operator>=(Dim a, Dim b) { return guard(a, b, peek(a) >= peek(b), ">=", "<"); }
 
+std::optional<std::string_view> drawn_name(const Graph& graph, Dim dim) {
+  if (is_literal(dim)) return {};
+  const SizeExpression& expression = graph.sizes.at(DimAccess::expression(dim));
+  if (expression.op != SizeOp::drawn) return {};
+  return graph.strings.at(expression.name);
+}
+
+bool depends_on(const Graph& graph, Dim dim, std::string_view drawn) {
+  if (is_literal(dim)) return false;
+  const SizeExpression& expression = graph.sizes.at(DimAccess::expression(dim));
+  if (expression.op == SizeOp::drawn) return graph.strings.at(expression.name) == drawn;
+  return depends_on(graph, expression.left, drawn) || depends_on(graph, expression.right, drawn);
+}
+
 std::string describe(const Graph& graph, Dim dim) {
   if (is_literal(dim)) return std::to_string(peek(dim));
   const SizeExpression& expression = graph.sizes.at(DimAccess::expression(dim));

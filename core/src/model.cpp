@@ -8,27 +8,12 @@
 namespace twinstep {
 namespace {
 
-/// The labels that a node is a view of, or null.
-Port* labels_behind(Model& model, NodeId id) {
-  const auto& nodes = model.graph.nodes;
-  while (nodes[id].inputs.size() == 1) id = nodes[id].inputs[0];
-  for (Port& port : model.ports) {
-    if (port.node == id && port.role == Role::labels) return &port;
-  }
-  return nullptr;
-}
-
-/// Lets the labels behind each cross entropy hold the label that it was told to ignore.
-void allow_ignored_labels(Model& model) {
-  for (const Node& each : model.graph.nodes) {
-    if (each.op->name != "cross_entropy" || peek(each.extent) == 0) continue;
-    Port* labels = labels_behind(model, each.inputs[1]);
-    if (labels != nullptr) labels->ignore_index = static_cast<std::int64_t>(each.number);
-  }
-  // Tokens that also index a table must stay inside it.
-  for (const Node& each : model.graph.nodes) {
-    if (each.op->primitive != Primitive::gather) continue;
-    Port* tokens = labels_behind(model, each.inputs[1]);
+/// Tokens that also index a table must stay inside it.
+void keep_tokens_in_range(detail::Recording& recording) {
+  for (const Node& each : recording.model.graph.nodes) {
+    if (each.op->primitive != Primitive::gather && each.op->primitive != Primitive::scatter_add)
+      continue;
+    Port* tokens = recording.labels_behind(tensor_at(each.inputs[1]));
     if (tokens == nullptr || !tokens->ignore_index) continue;
     const auto ignored = static_cast<double>(*tokens->ignore_index);
     if (ignored < 0 || ignored > tokens->high) tokens->ignore_index.reset();
@@ -45,17 +30,28 @@ void declare_upstream_gradients(detail::Recording& recording) {
   }
 }
 
-void run_optimizer(detail::Recording& recording) {
+void run_optimizers(detail::Recording& recording) {
   const OpCall call("optimizer", recording.optimizer_line);
-  Update update(recording);
-  const std::vector<std::string> parameters = update.params();
-  if (parameters.empty()) call.fail("there is nothing to update; declare tensors with r.param()");
+  Model& model = recording.model;
+  for (const Port& port : model.ports) {
+    if (port.role == Role::parameter) recording.visible_params.push_back(port.name);
+  }
+  if (recording.visible_params.empty())
+    call.fail("there is nothing to update; declare tensors with r.param()");
   building().origin.phase = Phase::update;
   recording.declare(call, std::string(step_number_name), Role::step_number, make_input({}, true));
-  for (const std::string& name : parameters) {
+  for (const std::string& name : recording.visible_params) {
     recording.declare_beside(call, name, "master", Role::master);
+    const Tensor given = tensor_at(find_port(model, name + ".grad")->node);
+    recording.gradients[name] = model.loss_scale ? given / tensor_at(*model.loss_scale) : given;
   }
-  recording.optimizer(update);
+  Update update(recording);
+  for (const Optimizer& optimizer : recording.optimizers) optimizer(update);
+  for (Port& port : model.ports) {
+    if (!model.loss_scale || !port.updated || port.role == Role::buffer) continue;
+    port.updated =
+        node_of(if_mode(Mode::overflowed, tensor_at(port.node), tensor_at(*port.updated)));
+  }
 }
 
 }  // namespace
@@ -66,17 +62,18 @@ Model build_model(std::string name, void (*body)(Reference&), const ChoiceValues
   model.reference = std::move(name);
   model.graph.nodes.reserve(64);
   model.ports.reserve(16);
-  const Building in(model.graph);
+  Building in(model.graph);
+  in.recording = &recording;
   Reference reference(recording);
   body(reference);
 
   const bool has_loss = has_role(model, Role::loss);
-  if (!has_loss && !has_role(model, Role::output)) {
-    throw UsageError("it has no result; call r.loss() or r.output()");
+  if (!has_loss && !has_role(model, Role::output) && recording.optimizers.empty()) {
+    throw UsageError("it has no result; call r.loss(), r.output() or r.optimizer()");
   }
-  allow_ignored_labels(model);
+  keep_tokens_in_range(recording);
   if (!has_loss && has_role(model, Role::gradient)) declare_upstream_gradients(recording);
-  if (recording.optimizer) run_optimizer(recording);
+  if (!recording.optimizers.empty()) run_optimizers(recording);
   return std::move(model);
 }
 
@@ -98,6 +95,30 @@ bool has_role(const Model& model, Role role) {
 
 bool is_parameter_gradient(const Model& model, const Port& port) {
   return port.role == Role::gradient && find_port(model, port.owner)->role == Role::parameter;
+}
+
+bool is_lasting(const Model& model, const Port& port) {
+  return port.role == Role::parameter || port.role == Role::frozen || port.role == Role::buffer ||
+         port.role == Role::master || port.role == Role::state ||
+         is_parameter_gradient(model, port);
+}
+
+bool have_same_state(const Model& a, const Model& b) {
+  return std::equal(a.ports.begin(), a.ports.end(), b.ports.begin(), b.ports.end(),
+                    [&](const Port& x, const Port& y) {
+                      const Extents first = shape_of(a, x);
+                      const Extents second = shape_of(b, y);
+                      return x.name == y.name &&
+                             (is_lasting(a, x) ? first == second : first.size() == second.size());
+                    });
+}
+
+bool has_choices(const Graph& graph) {
+  return std::any_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& each) {
+    return each.op->has_choices &&
+           std::any_of(each.inputs.begin(), each.inputs.end(),
+                       [&](NodeId input) { return !graph.nodes[input].integer; });
+  });
 }
 
 }  // namespace twinstep

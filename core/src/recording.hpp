@@ -20,10 +20,25 @@ struct Recording {
   Tensor declare_beside(const OpCall& call, const std::string& owner, std::string_view suffix,
                         Role role, Range range = Range::any());
 
+  /// The port whose leaf `tensor` is, if it has this role. Null otherwise.
+  Port* port_at(Tensor tensor, Role role);
+  /// The labels that `tensor` is a view of, or null.
+  Port* labels_behind(Tensor tensor);
+
   const ChoiceValues& wishes;
   Model model;
-  Optimizer optimizer;
+  std::vector<Optimizer> optimizers;
   SourceLine optimizer_line;
+
+  // While the optimizers run.
+  std::vector<std::string> visible_params;
+  std::string hyper_prefix;
+  std::map<std::string, Tensor, std::less<>> gradients;
 };
+
+/// That of the reference which is running.
+Recording& recording(const OpCall& call);
+/// `name` after the names of the scopes that are open.
+std::string scoped(std::string_view name);
 
 }  // namespace twinstep::detail

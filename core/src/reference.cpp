@@ -10,6 +10,8 @@
 namespace twinstep {
 namespace {
 
+using detail::scoped;
+
 /// Names become HDF5 paths, words in constraints and arguments of --set.
 void check_name(const OpCall& call, std::string_view name) {
   const auto allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '.'; };
@@ -18,17 +20,48 @@ void check_name(const OpCall& call, std::string_view name) {
   }
 }
 
-std::string scoped(std::string_view name) {
-  const Building& in = building();
-  return in.graph.strings[in.origin.scope] + std::string(name);
+Tensor declare_integers(detail::Recording& recording, const OpCall& call, std::string_view name,
+                        const Shape& shape, Dim classes, Integers kind) {
+  const Tensor leaf = make_input(shape, true);
+  node(leaf).extent = classes;
+  // An empty tensor needs no class.
+  const double last =
+      static_cast<double>(peek(classes) - (peek(leaf.numel()) == 0 && peek(classes) == 0 ? 0 : 1));
+  const std::size_t port = recording.declare(call, scoped(name), Role::labels, leaf, {}, {0, last});
+  recording.model.ports[port].integers = kind;
+  return leaf;
 }
 
 }  // namespace
 
+std::string detail::scoped(std::string_view name) {
+  const Building& in = building();
+  return in.graph.strings[in.origin.scope] + std::string(name);
+}
+
+detail::Recording& detail::recording(const OpCall& call) {
+  if (building().recording == nullptr) call.fail("it works only in a reference's body");
+  return *building().recording;
+}
+
+Port* detail::Recording::port_at(Tensor tensor, Role role) {
+  for (Port& port : model.ports) {
+    if (port.node == node_of(tensor) && port.role == role) return &port;
+  }
+  return nullptr;
+}
+
+Port* detail::Recording::labels_behind(Tensor tensor) {
+  while (node(tensor).inputs.size() == 1) tensor = tensor_at(node(tensor).inputs[0]);
+  return port_at(tensor, Role::labels);
+}
+
 std::size_t detail::Recording::draw(const OpCall& call, Choice domain) {
   check_name(call, domain.name);
   if (!(domain.low <= domain.high)) call.fail(text("'{}' has no possible value", domain.name));
-  constexpr std::string_view reserved[] = {"dtype", "steps", "first_step", "gradients", "evaluate"};
+  constexpr std::string_view reserved[] = {"dtype",     "steps",    "first_step",
+                                           "gradients", "evaluate", "micro_batches",
+                                           "resize",    "overflow", "sm_count"};
   if (std::find(std::begin(reserved), std::end(reserved), domain.name) != std::end(reserved)) {
     call.fail(text("twinstep draws '{}' itself; choose another name", domain.name));
   }
@@ -50,7 +83,11 @@ std::size_t detail::Recording::declare(const OpCall& call, std::string name, Rol
   check_name(call, name);
   if (find_port(model, name) != nullptr) call.fail(text("the name '{}' is already taken", name));
   if (!(range.low <= range.high)) call.fail(text("'{}' has no possible value", name));
-  Port port{std::move(name), role, node_of(value), std::move(owner), {}, {}, {}, {}};
+  Port port;
+  port.name = std::move(name);
+  port.role = role;
+  port.node = node_of(value);
+  port.owner = std::move(owner);
   if (std::isfinite(range.low)) port.low = range.low;
   if (std::isfinite(range.high)) port.high = range.high;
   model.ports.push_back(std::move(port));
@@ -133,6 +170,12 @@ Tensor Reference::hyper(std::string_view name, double usual, Range range, Line l
   return leaf;
 }
 
+Tensor Reference::schedule(std::string_view name, double usual, Range range, Line line) {
+  const Tensor leaf = hyper(name, usual, range, line);
+  recording_.port_at(leaf, Role::hyperparameter)->scheduled = range.low < range.high;
+  return leaf;
+}
+
 Tensor Reference::input(std::string_view name, const Shape& shape, Range range, Line line) {
   const OpCall call("input", line);
   const Tensor leaf = make_input(shape, false);
@@ -140,13 +183,55 @@ Tensor Reference::input(std::string_view name, const Shape& shape, Range range, 
   return leaf;
 }
 
-Tensor Reference::labels(std::string_view name, const Shape& shape, Dim classes, Line line) {
-  const OpCall call("labels", line);
-  const Tensor leaf = make_input(shape, true);
-  node(leaf).extent = classes;
-  recording_.declare(call, scoped(name), Role::labels, leaf, {},
-                     {0, static_cast<double>(peek(classes) - 1)});
+Tensor Reference::masked_input(std::string_view name, const Shape& shape, Line line) {
+  const Tensor leaf = input(name, shape, Range::any(), line);
+  recording_.port_at(leaf, Role::input)->masked = true;
   return leaf;
+}
+
+Tensor Reference::labels(std::string_view name, const Shape& shape, Dim classes, Line line) {
+  return declare_integers(recording_, {"labels", line}, name, shape, classes, Integers::classes);
+}
+
+Tensor Reference::mask(std::string_view name, const Shape& shape, Line line) {
+  return declare_integers(recording_, {"mask", line}, name, shape, 2, Integers::mask);
+}
+
+Tensor Reference::offsets(std::string_view name, Dim count, Dim total, Line line) {
+  const OpCall call("offsets", line);
+  if (peek(count) < 1) call.fail(text("'{}' needs at least one sequence", name));
+  return declare_integers(recording_, call, name, {count + 1}, total + 1, Integers::offsets);
+}
+
+Tensor Reference::permutation(std::string_view name, Dim count, Line line) {
+  return declare_integers(recording_, {"permutation", line}, name, {count}, count,
+                          Integers::permutation);
+}
+
+Tensor Reference::frozen(std::string_view name, const Shape& shape, Range range, Line line) {
+  const OpCall call("frozen", line);
+  const Tensor leaf = make_input(shape, false);
+  recording_.declare(call, scoped(name), Role::frozen, leaf, {}, range);
+  return leaf;
+}
+
+Tensor Reference::buffer(std::string_view name, const Shape& shape, Range range, Line line) {
+  const OpCall call("buffer", line);
+  const Tensor leaf = make_input(shape, false);
+  recording_.declare(call, scoped(name), Role::buffer, leaf, {}, range);
+  return leaf;
+}
+
+void Reference::assign(Tensor buffer, Operand value) {
+  const OpCall call("assign", value);
+  Port* port = recording_.port_at(buffer, Role::buffer);
+  if (port == nullptr) call.fail("only a tensor from r.buffer() can be assigned");
+  if (port->updated) call.fail(text("'{}' is assigned twice", port->name));
+  if (!same_shape(buffer.shape(), value.shape())) {
+    call.fail(text("{} is {} but its new value is {}", port->name, describe(buffer.shape()),
+                   describe(value.shape())));
+  }
+  port->updated = node_of(value.detach());
 }
 
 Tensor Reference::param(std::string_view name, const Shape& shape, Range range, Line line) {
@@ -160,12 +245,10 @@ Tensor Reference::param(std::string_view name, const Shape& shape, Range range, 
 
 Tensor Reference::requires_grad(Operand input) {
   const OpCall call("requires_grad", input);
-  for (const Port& port : recording_.model.ports) {
-    if (port.node != node_of(input) || port.role != Role::input) continue;
-    recording_.declare_beside(call, std::string(port.name), "grad", Role::gradient);
-    return input;
-  }
-  call.fail("the argument must be a tensor from r.input()");
+  const Port* port = recording_.port_at(input, Role::input);
+  if (port == nullptr) call.fail("the argument must be a tensor from r.input()");
+  recording_.declare_beside(call, std::string(port->name), "grad", Role::gradient);
+  return input;
 }
 
 void Reference::loss(Operand value) {
@@ -182,10 +265,15 @@ void Reference::output(std::string_view name, Operand value) {
   recording_.declare(call, scoped(name), Role::output, value);
 }
 
+void Reference::scale_loss(Operand scale) {
+  const OpCall call("scale_loss", scale);
+  if (scale.dim() != 0)
+    call.fail(text("the scale is {}, and must be a scalar", describe(scale.shape())));
+  recording_.model.loss_scale = node_of(scale);
+}
+
 void Reference::optimizer(Optimizer step, Line line) {
-  const OpCall call("optimizer", line);
-  if (recording_.optimizer) call.fail("a reference can have only one optimizer");
-  recording_.optimizer = std::move(step);
+  recording_.optimizers.push_back(std::move(step));
   recording_.optimizer_line = line;
 }
 

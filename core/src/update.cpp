@@ -1,3 +1,5 @@
+// What an optimizer reads and writes.
+#include <core/contract.hpp>
 #include <twinstep/optimizers.hpp>
 
 #include "recording.hpp"
@@ -13,93 +15,86 @@ Port& port_of(detail::Recording& recording, std::string_view name, std::string_v
   OpCall("optimizer", recording.optimizer_line).fail(text("there is no tensor '{}'", full_name));
 }
 
-}  // namespace
-
-std::vector<std::string> Update::params() const {
-  std::vector<std::string> names;
-  for (const Port& port : recording_.model.ports) {
-    if (port.role == Role::parameter) names.push_back(port.name);
-  }
-  return names;
+void check_new_value(const Port& port, const Operand& value) {
+  const OpCall call("optimizer", value);
+  const Shape shape = tensor_at(port.node).shape();
+  if (same_shape(shape, value.shape())) return;
+  call.fail(text("{} is {} but its new value is {}", port.name, describe(shape),
+                 describe(value.shape())));
 }
 
+}  // namespace
+
+std::vector<std::string> Update::params() const { return recording_.visible_params; }
+
 Tensor Update::param(std::string_view name) const {
-  return tensor_at(port_of(recording_, name, "master").node);
+  const Port& master = port_of(recording_, name, "master");
+  return tensor_at(master.updated.value_or(master.node));
 }
 
 Tensor Update::grad(std::string_view name) const {
-  return tensor_at(port_of(recording_, name, "grad").node);
+  return recording_.gradients.at(port_of(recording_, name, "master").owner);
 }
 
 Tensor Update::state(std::string_view name, std::string_view slot, Range range) {
   const OpCall call("state", recording_.optimizer_line);
   const std::string owner = port_of(recording_, name, "master").owner;
+  const Port* known = find_port(recording_.model, text("{}.{}", name, slot));
+  if (known != nullptr && known->role == Role::state)
+    return tensor_at(known->updated.value_or(known->node));
   return recording_.declare_beside(call, owner, slot, Role::state, range);
 }
 
 Tensor Update::hyper(std::string_view name, double usual, Range range) {
-  return Reference(recording_).hyper(name, usual, range);
+  return Reference(recording_).hyper(recording_.hyper_prefix + std::string(name), usual, range);
+}
+
+Tensor Update::schedule(std::string_view name, double usual, Range range) {
+  return Reference(recording_).schedule(recording_.hyper_prefix + std::string(name), usual, range);
 }
 
 Tensor Update::step_number() const {
   return tensor_at(find_port(recording_.model, step_number_name)->node);
 }
 
+Tensor Update::if_overflowed(Operand overflowed, Operand usual) const {
+  const OpCall call("if_overflowed", overflowed);
+  if (!recording_.model.loss_scale) call.fail("no step is skipped without r.scale_loss()");
+  return if_mode(Mode::overflowed, overflowed, usual);
+}
+
 void Update::set_param(std::string_view name, Operand value) { set_state(name, "master", value); }
 
 void Update::set_state(std::string_view name, std::string_view slot, Operand value) {
-  const OpCall call("optimizer", value);
   Port& port = port_of(recording_, name, slot);
-  const Shape shape = tensor_at(port.node).shape();
-  if (!same_shape(shape, value.shape())) {
-    call.fail(text("{} is {} but its new value is {}", port.name, describe(shape),
-                   describe(value.shape())));
-  }
+  check_new_value(port, value);
   port.updated = node_of(value);
 }
 
-void Sgd::operator()(Update& update) const {
-  if (nesterov_ && (momentum_.low <= 0 || dampening_.high != 0)) {
-    OpCall("sgd", detail::SourceLine{}).fail("Nesterov momentum needs a momentum and no dampening");
-  }
-  const Tensor lr = update.hyper("lr", 1e-3, lr_);
-  const Tensor momentum = update.hyper("momentum", 0.9, momentum_);
-  const Tensor dampening = update.hyper("dampening", 0, dampening_);
-  const Tensor weight_decay = update.hyper("weight_decay", 0, weight_decay_);
-  for (const std::string& name : update.params()) {
-    const Tensor weight = update.param(name);
-    Tensor direction = update.grad(name);
-    if (weight_decay_.high != 0) direction = direction + weight_decay * weight;
-    if (momentum_.high != 0) {
-      // The first step starts the buffer at the gradient, with no dampening.
-      const Tensor share = where(update.step_number() == 1, 1.0, 1 - dampening);
-      const Tensor buffer = momentum * update.state(name, "momentum_buffer") + share * direction;
-      update.set_state(name, "momentum_buffer", buffer);
-      direction =
-          nesterov_ ? direction + momentum * buffer : where(momentum == 0, direction, buffer);
-    }
-    update.set_param(name, weight - lr * direction);
-  }
+void Update::set_grad(std::string_view name, Operand value) {
+  const Port& port = port_of(recording_, name, "grad");
+  check_new_value(port, value);
+  recording_.gradients[port.owner] = value;
 }
 
-void AdamW::operator()(Update& update) const {
-  const Tensor lr = update.hyper("lr", 1e-3, lr_);
-  const Tensor beta1 = update.hyper("beta1", 0.9, beta1_);
-  const Tensor beta2 = update.hyper("beta2", 0.999, beta2_);
-  const Tensor eps = update.hyper("eps", 1e-8, eps_);
-  const Tensor decay = 1 - lr * update.hyper("weight_decay", 0.01, weight_decay_);
-  const Tensor step_size = lr / (1 - pow(beta1, update.step_number()));
-  const Tensor correction = sqrt(1 - pow(beta2, update.step_number()));
-  for (const std::string& name : update.params()) {
-    const Tensor g = update.grad(name);
-    const Tensor m = beta1 * update.state(name, "exp_avg") + (1 - beta1) * g;
-    const Tensor v =
-        beta2 * update.state(name, "exp_avg_sq", Range::at_least(0)) + (1 - beta2) * square(g);
-    update.set_state(name, "exp_avg", m);
-    update.set_state(name, "exp_avg_sq", v);
-    update.set_param(name,
-                     update.param(name) * decay - step_size * (m / (sqrt(v) / correction + eps)));
-  }
+Optimizer param_group(std::string name, std::vector<std::string> params, Optimizer optimizer) {
+  return [name = std::move(name), params = std::move(params),
+          optimizer = std::move(optimizer)](Update& update) {
+    const OpCall call("param_group", detail::SourceLine{});
+    detail::Recording& recording = detail::recording(call);
+    std::vector<std::string> others;
+    for (std::string& param : std::exchange(recording.visible_params, {}))
+      (any_matches(params, param) ? recording.visible_params : others).push_back(std::move(param));
+    if (recording.visible_params.empty()) {
+      call.fail(text("no parameter is left that matches {}; {}", join(params),
+                     suggest(join(params), others)));
+    }
+    const std::string outer = recording.hyper_prefix;
+    recording.hyper_prefix += name + ".";
+    optimizer(update);
+    recording.hyper_prefix = outer;
+    recording.visible_params = std::move(others);
+  };
 }
 
 }  // namespace twinstep

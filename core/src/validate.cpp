@@ -58,7 +58,17 @@ Shape implied_shape(const Application& n) {
       return shape;
     }
     case Primitive::pad:
-    case Primitive::scatter_add: expect(false, "a backward op"); return {};
+      expect(is_index(one_axis(), n.shape) && peek(n.extent) >= 0 &&
+                 peek(n.extent) + peek(n[0].size(n.axes[0])) <= peek(n.shape[n.axes[0]]),
+             "a bad padding");
+      return padded(n[0], n.axes[0], n.extent, n.shape[n.axes[0]]).shape();
+    case Primitive::scatter_add:
+      expect(is_index(one_axis(), n.shape) && same_shape(n[0].shape(), n[1].shape()),
+             "a bad scatter");
+      return make_input(with_size(n[0].shape(), n.axes[0], n.shape[n.axes[0]]), false).shape();
+    case Primitive::cumsum: return cumsum(n[0], one_axis()).shape();
+    case Primitive::top:
+    case Primitive::lottery: expect(false, "an op that only twinstep adds"); return {};
     default: {
       Tensor broadcast = n[0];
       for (int input = 1; input < n.op->arity; ++input) broadcast = broadcast + n[input];
@@ -96,6 +106,7 @@ void check_ports(const Model& model) {
   const auto& nodes = model.graph.nodes;
   for (const Port& port : model.ports) {
     expect(is_index(port.node, nodes) && is_index(port.updated.value_or(0), nodes) &&
+               is_index(port.scores.value_or(0), nodes) && is_index(port.rate.value_or(0), nodes) &&
                find_port(model, port.name) == &port,
            "a dangling or repeated tensor");
   }
@@ -106,6 +117,8 @@ void check_ports(const Model& model) {
     const bool scalar = port.role == Role::loss || port.role == Role::hyperparameter ||
                         port.role == Role::step_number;
     expect(!scalar || leaf.shape.empty(), "a scalar with a shape");
+    expect(port.role != Role::dropout_mask || (port.rate && nodes[*port.rate].shape.empty()),
+           "a dropout with no rate");
     expect(!port.updated || same_shape(nodes[*port.updated].shape, leaf.shape),
            "an update of the wrong shape");
     if (port.role == Role::gradient || port.role == Role::upstream || port.role == Role::master ||
@@ -123,6 +136,9 @@ void validate(const Model& model) {
   expect(!model.graph.strings.empty(), "no names");
   check_nodes(model.graph);
   check_ports(model);
+  expect(!model.loss_scale || (is_index(*model.loss_scale, model.graph.nodes) &&
+                               model.graph.nodes[*model.loss_scale].shape.empty()),
+         "a bad loss scale");
   for (const auto& [name, size] : model.computed_sizes) check_size(size, model.graph.sizes.size());
 }
 

@@ -38,4 +38,19 @@ bool same_finding(const Failure& a, const Failure& b) {
   return same_title && a.locations == b.locations;
 }
 
+bool same_cause(const Failure& a, const Failure& b) {
+  if (same_finding(a, b) || share_a_wrong_tensor(a, b)) return true;
+  if (a.kernel.empty() ||
+      without_template_arguments(a.kernel) != without_template_arguments(b.kernel))
+    return false;
+  // One wrong index or bound strays on some sizes, and on others only gives wrong values. But a
+  // library's GEMM, which has no lines, computes many tensors that have nothing in common.
+  if (a.locations.empty() || b.locations.empty()) return a.kind != b.kind;
+  const auto is_symptom = [](FindingKind kind) {
+    return kind == FindingKind::mismatch || kind == FindingKind::uninitialized ||
+           kind == FindingKind::nondeterministic;
+  };
+  return a.kind == b.kind || is_symptom(a.kind) || is_symptom(b.kind);
+}
+
 }  // namespace twinstep

@@ -98,7 +98,8 @@ void write_dataset(hid_t file, const std::string& name, hid_t type, const Extent
       rank == 0 ? H5Screate(H5S_SCALAR) : H5Screate_simple(rank, sizes.data(), nullptr), name);
   const Handle options(H5Pcreate(H5P_DATASET_CREATE), name);
   checked(H5Pset_obj_track_times(options, false), name);
-  if (rank == 0) {
+  const bool empty = element_count(shape) == 0;
+  if (rank == 0 || empty) {
     checked(H5Pset_layout(options, H5D_COMPACT), name);
   } else {
     checked(H5Pset_chunk(options, rank, sizes.data()), name);
@@ -106,7 +107,7 @@ void write_dataset(hid_t file, const std::string& name, hid_t type, const Extent
   }
   const Handle dataset(
       H5Dcreate2(file, name.c_str(), type, space, H5P_DEFAULT, options, H5P_DEFAULT), name);
-  checked(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, data), name);
+  if (!empty) checked(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, data), name);
 }
 
 void write_attribute(hid_t file, const char* name, hid_t type, const void* data) {
@@ -151,11 +152,11 @@ void Hdf5Writer::attribute(const char* name, const std::string& value) {
   write_attribute(file_, name, Handle(string_type(H5T_VARIABLE), name), &characters);
 }
 
-void Hdf5Writer::group(const char* name) {
-  const Handle made(H5Gcreate2(file_, name, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT), name);
+void Hdf5Writer::group(const std::string& name) {
+  const Handle made(H5Gcreate2(file_, name.c_str(), H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT), name);
 }
 
-void Hdf5Writer::document(const char* name, const std::string& content) {
+void Hdf5Writer::document(const std::string& name, const std::string& content) {
   write_dataset(file_, name, Handle(string_type(content.size()), name), {1}, content.c_str());
 }
 
@@ -228,16 +229,21 @@ std::string Hdf5Reader::document(const std::string& name) const {
   });
 }
 
-Array Hdf5Reader::array(const std::string& name, const Extents& shape) const {
-  const Handle dataset(open(name), name);
-  const Handle space(H5Dget_space(dataset), name);
+Extents Hdf5Reader::shape(const std::string& name) const {
+  const Handle space(H5Dget_space(Handle(open(name), name)), name);
   std::vector<hsize_t> sizes(checked(H5Sget_simple_extent_ndims(space), name));
   checked(H5Sget_simple_extent_dims(space, sizes.data(), nullptr), name);
-  const Extents stored(sizes.begin(), sizes.end());
+  return {sizes.begin(), sizes.end()};
+}
+
+Array Hdf5Reader::array(const std::string& name, const Extents& shape) const {
+  const Handle dataset(open(name), name);
+  const Extents stored = this->shape(name);
   expect(stored == shape, name,
          text("is {} but the graph needs {}", describe(stored), describe(shape)));
   Array result{dtype_of(Handle(H5Dget_type(dataset), name), name), shape, {}};
   result.bytes.resize(element_count(shape) * element_size(result.dtype));
+  if (result.bytes.empty()) return result;
   checked(H5Dread(dataset, Handle(type_of(result.dtype), name), H5S_ALL, H5S_ALL, H5P_DEFAULT,
                   result.bytes.data()),
           name);

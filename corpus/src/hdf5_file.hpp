@@ -29,8 +29,8 @@ class Hdf5Writer {
 
   void attribute(const char* name, std::uint64_t value);
   void attribute(const char* name, const std::string& value);
-  void group(const char* name);
-  void document(const char* name, const std::string& content);
+  void group(const std::string& name);
+  void document(const std::string& name, const std::string& content);
   void array(const std::string& name, const Array& values);
   void finish();
 
@@ -48,6 +48,7 @@ class Hdf5Reader {
   std::string text_attribute(const char* name) const;
   std::vector<std::string> members(const std::string& group) const;
   std::string document(const std::string& name) const;
+  Extents shape(const std::string& name) const;
   /// Refuses another shape before it allocates anything.
   Array array(const std::string& name, const Extents& shape) const;
 

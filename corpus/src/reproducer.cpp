@@ -1,84 +1,59 @@
 #include <corpus/reproducer.hpp>
 
 #include <core/files.hpp>
-#include <core/json.hpp>
-
-#include "hdf5_file.hpp"
+#include "documents.hpp"
+#include "stored_case.hpp"
 
 #include <xxhash.h>
 
 #include <cstring>
 #include <fstream>
-#include <set>
 
 namespace twinstep {
 namespace {
 
 namespace fs = std::filesystem;
 
-struct StoredCall {
-  CallKind kind = CallKind::forward_backward;
-  /// For each tensor, its dataset under /inputs.
-  std::map<std::string, std::string> inputs;
-  TWINSTEP_FIELDS(kind, inputs)
+/// What the root's attributes hold for the case itself, and a document for each earlier one.
+struct CaseSettings {
+  DType dtype = f32;
+  EmulatorSeeds seeds;
+  std::uint64_t target_seed = 0;
+  TWINSTEP_FIELDS(dtype, seeds, target_seed)
 };
 
-/// A tensor's first values go under its own name, and later ones under "NAME@CALL".
-std::vector<StoredCall> name_datasets(const std::vector<Call>& calls) {
-  std::vector<StoredCall> stored;
-  std::set<std::string> seen;
-  for (const Call& call : calls) {
-    stored.push_back({call.kind, {}});
-    for (const auto& input : call.inputs) {
-      const std::string& name = input.first;
-      stored.back().inputs[name] =
-          seen.insert(name).second ? name : text("{}@{}", name, stored.size());
-    }
-  }
-  return stored;
-}
+std::string earlier_prefix(std::size_t index) { return text("earlier/{}/", index + 1); }
 
 /// Covers all that replay uses, as the documents spell it, so that it is the same in every release.
-std::string content_hash(const std::vector<std::string>& documents, const Case& subject) {
-  std::uint64_t hash = 0;
-  const auto add = [&](const void* data, std::size_t size) { hash = XXH64(data, size, hash); };
-  for (const std::string& document : documents) add(document.data(), document.size());
-  const std::string settings =
-      text("{} {} {}", spell(subject.dtype), subject.seeds.schedule, subject.seeds.arithmetic);
-  add(settings.data(), settings.size());
-  for (const Call& call : subject.calls) {
-    for (const auto& input : call.inputs) {
-      // As doubles, since a tool that copies a file may widen its bf16. NaNs have many forms.
-      std::vector<double> values = to_doubles(input.second);
-      std::replace_if(
-          values.begin(), values.end(), [](double x) { return std::isnan(x); }, HUGE_VAL);
-      add(values.data(), values.size() * sizeof(double));
+class ContentHash {
+ public:
+  void add(const std::vector<std::string>& documents, const Case& subject) {
+    for (const std::string& document : documents) add(document);
+    add(text("{} {} {}", spell(subject.dtype), subject.seeds.schedule, subject.seeds.arithmetic));
+    if (subject.target_seed != 0 || subject.sm_count != 0)
+      add(text("{} {}", subject.target_seed, subject.sm_count));
+    for (const Call& call : subject.calls) {
+      for (const auto& input : call.inputs) {
+        // As doubles, since a tool that copies a file may widen its bf16. NaNs have many forms.
+        std::vector<double> values = to_doubles(input.second);
+        std::replace_if(
+            values.begin(), values.end(), [](double x) { return std::isnan(x); }, HUGE_VAL);
+        add({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(double)});
+      }
     }
   }
-  return text("{:016x}", hash);
-}
+  std::string digits() const { return text("{:016x}", hash_); }
 
-template <class T>
-std::string document_of(const T& value) {
-  return json::dump(json::from(value));
-}
+ private:
+  void add(std::string_view bytes) { hash_ = XXH64(bytes.data(), bytes.size(), hash_); }
+  std::uint64_t hash_ = 0;
+};
 
-template <class T>
-T parse(const std::string& name, const std::string& document) {
-  try {
-    // No document of ours nests a tenth as deep, and the parser's destructor recurses.
-    constexpr int deepest = 64;
-    T value{};
-    json::read(json::Json::parse(document,
-                                 [](int depth, auto, auto&) {
-                                   if (depth > deepest) throw UsageError("it nests too deeply");
-                                   return true;
-                                 }),
-               value);
-    return value;
-  } catch (const std::exception& error) {
-    throw std::runtime_error(text("{} is malformed: {}", name, error.what()));
-  }
+std::string content_hash(const Case& subject) {
+  ContentHash hash;
+  hash.add(case_documents(subject), subject);
+  for (const Case& earlier : subject.earlier) hash.add(case_documents(earlier), earlier);
+  return hash.digits();
 }
 
 constexpr std::pair<const char*, Arrays Evidence::*> evidence_groups[] = {
@@ -94,25 +69,6 @@ constexpr std::pair<const char*, std::string Reproducer::*> text_attributes[] = 
     {"device_name", &Reproducer::device_name},
     {"gpu_model", &Reproducer::gpu_model}};
 
-Array read_tensor(const Hdf5Reader& file, const Model& model, const std::string& dataset,
-                  const std::string& tensor) {
-  const Port* port = find_port(model, tensor);
-  if (port == nullptr)
-    throw std::runtime_error(text("{} belongs to no tensor of the graph", dataset));
-  return file.array(dataset, shape_of(model, *port));
-}
-
-void check_choices(const Choices& choices) {
-  for (const Choice& choice : choices) {
-    const bool option = choice.kind == ChoiceKind::option;
-    const double limit = option ? static_cast<double>(choice.labels.size()) : HUGE_VAL;
-    if (!(choice.value >= choice.low && choice.value <= choice.high) ||
-        (option && choice.low < 0) || choice.high >= limit) {
-      throw std::runtime_error(text("the choice '{}' is outside its domain", choice.name));
-    }
-  }
-}
-
 Reproducer read_contents(const Hdf5Reader& file) {
   Reproducer result;
   for (const auto& [name, field] : text_attributes) result.*field = file.text_attribute(name);
@@ -120,38 +76,37 @@ Reproducer read_contents(const Hdf5Reader& file) {
   result.modules = parse<std::vector<std::string>>("modules", file.text_attribute("modules"));
   result.failure = parse<Failure>("finding", file.document("finding"));
 
+  if (file.has_attribute("against")) result.against = file.text_attribute("against");
+  const auto number_or_zero = [&](const char* name) {
+    return file.has_attribute(name) ? file.number_attribute(name) : 0;
+  };
+
   Case& subject = result.subject;
-  const std::vector<std::string> documents{file.document("graph"), file.document("calls"),
-                                           file.document("choices")};
-  subject.model = parse<Model>("graph", documents[0]);
-  validate(subject.model);
-  subject.choices = parse<Choices>("choices", documents[2]);
-  check_choices(subject.choices);
-  check_choices(subject.model.choices);
   subject.dtype = parse<DType>("dtype", document_of(file.text_attribute("dtype")));
   subject.seeds = {file.number_attribute("schedule_seed"),
                    file.number_attribute("arithmetic_seed")};
-  for (const StoredCall& stored : parse<std::vector<StoredCall>>("calls", documents[1])) {
-    subject.calls.push_back({stored.kind, {}});
-    for (const auto& [tensor, dataset] : stored.inputs) {
-      subject.calls.back().inputs[tensor] =
-          read_tensor(file, subject.model, "inputs/" + dataset, tensor);
-    }
+  subject.target_seed = number_or_zero("target_seed");
+  subject.sm_count =
+      static_cast<std::int32_t>(std::min<std::uint64_t>(number_or_zero("sm_count"), INT32_MAX));
+  ContentHash hash;
+  hash.add(read_case(file, "", subject), subject);
+  for (std::size_t index = 0; index < number_or_zero("earlier_cases"); ++index) {
+    Case& earlier = subject.earlier.emplace_back();
+    const auto settings =
+        parse<CaseSettings>("settings", file.document(earlier_prefix(index) + "settings"));
+    earlier.dtype = settings.dtype;
+    earlier.seeds = settings.seeds;
+    earlier.target_seed = settings.target_seed;
+    earlier.sm_count = subject.sm_count;
+    hash.add(read_case(file, earlier_prefix(index), earlier), earlier);
   }
-  if (subject.calls.empty()) throw std::runtime_error("it has no calls");
   for (const auto& [group, field] : evidence_groups) {
     for (const std::string& name : file.members(group)) {
-      (result.evidence.*field)[name] =
-          read_tensor(file, subject.model, text("{}/{}", group, name), name);
+      (result.evidence.*field)[name] = read_tensor(file, subject, text("{}/{}", group, name), name);
     }
   }
-  result.edited = file.text_attribute("content_hash") != content_hash(documents, subject);
+  result.edited = file.text_attribute("content_hash") != hash.digits();
   return result;
-}
-
-std::vector<std::string> case_documents(const Case& subject) {
-  return {document_of(subject.model), document_of(name_datasets(subject.calls)),
-          document_of(subject.choices)};
 }
 
 }  // namespace
@@ -159,7 +114,6 @@ std::vector<std::string> case_documents(const Case& subject) {
 void write_reproducer(const fs::path& path, const Reproducer& reproducer) {
   replace_file(path, [&](const fs::path& temporary) {
     const Case& subject = reproducer.subject;
-    const std::vector<std::string> documents = case_documents(subject);
     Hdf5Writer file(temporary);
     file.attribute("format", "twinstep reproducer");
     file.attribute("format_version", format_version);
@@ -170,17 +124,20 @@ void write_reproducer(const fs::path& path, const Reproducer& reproducer) {
     file.attribute("dtype", std::string(spell(subject.dtype)));
     file.attribute("schedule_seed", subject.seeds.schedule);
     file.attribute("arithmetic_seed", subject.seeds.arithmetic);
-    file.attribute("content_hash", content_hash(documents, subject));
-    file.document("graph", documents[0]);
-    file.document("calls", documents[1]);
-    file.document("choices", documents[2]);
+    file.attribute("target_seed", subject.target_seed);
+    file.attribute("sm_count", subject.sm_count);
+    file.attribute("earlier_cases", subject.earlier.size());
+    file.attribute("against", reproducer.against);
+    file.attribute("content_hash", content_hash(subject));
     file.document("finding", document_of(reproducer.failure));
-    file.group("inputs");
-    const std::vector<StoredCall> calls = name_datasets(subject.calls);
-    for (std::size_t call = 0; call < calls.size(); ++call) {
-      for (const auto& [tensor, dataset] : calls[call].inputs) {
-        file.array("inputs/" + dataset, subject.calls[call].inputs.at(tensor));
-      }
+    write_case(file, "", subject);
+    if (!subject.earlier.empty()) file.group("earlier");
+    for (std::size_t index = 0; index < subject.earlier.size(); ++index) {
+      const Case& earlier = subject.earlier[index];
+      file.group(earlier_prefix(index));
+      file.document(earlier_prefix(index) + "settings",
+                    document_of(CaseSettings{earlier.dtype, earlier.seeds, earlier.target_seed}));
+      write_case(file, earlier_prefix(index), earlier);
     }
     for (const auto& [group, field] : evidence_groups) {
       file.group(group);
@@ -223,7 +180,7 @@ fs::path store_reproducer(const fs::path& corpus, const Reproducer& reproducer) 
   std::replace_if(
       folder.begin(), folder.end(),
       [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; }, '-');
-  const std::string hash = content_hash(case_documents(reproducer.subject), reproducer.subject);
+  const std::string hash = content_hash(reproducer.subject);
   fs::path path = corpus / "findings" / folder /
                   text("{}-{}.h5", spell(reproducer.failure.kind), hash.substr(0, 8));
   write_reproducer(path, reproducer);

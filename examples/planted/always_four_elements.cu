@@ -35,5 +35,4 @@ void launch(Step& s) {
 
 }  // namespace
 
-TWINSTEP_TARGET("planted/always_four_elements", "bias_silu").evaluate(launch<Version::planted>);
-TWINSTEP_TARGET("correct/always_four_elements", "bias_silu").evaluate(launch<Version::correct>);
+TWINS(always_four_elements, "bias_silu", .evaluate(launch<V>));

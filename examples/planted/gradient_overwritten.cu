@@ -48,9 +48,4 @@ void launch(Step& s) {
 
 }  // namespace
 
-TWINSTEP_TARGET("planted/gradient_overwritten", "linear_layer")
-    .accumulates_gradients()
-    .forward_backward(launch<Version::planted>);
-TWINSTEP_TARGET("correct/gradient_overwritten", "linear_layer")
-    .accumulates_gradients()
-    .forward_backward(launch<Version::correct>);
+TWINS(gradient_overwritten, "linear_layer", .accumulates_gradients().forward_backward(launch<V>));

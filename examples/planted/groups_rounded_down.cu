@@ -30,5 +30,4 @@ void launch(Step& s) {
 
 }  // namespace
 
-TWINSTEP_TARGET("planted/groups_rounded_down", "scaled_columns").evaluate(launch<Version::planted>);
-TWINSTEP_TARGET("correct/groups_rounded_down", "scaled_columns").evaluate(launch<Version::correct>);
+TWINS(groups_rounded_down, "scaled_columns", .evaluate(launch<V>));

@@ -35,9 +35,4 @@ void launch(Step& s) {
 
 }  // namespace
 
-TWINSTEP_TARGET("planted/maximum_starts_at_zero", "row_softmax")
-    .dtypes({f32, f16, bf16})
-    .evaluate(launch<Version::planted>);
-TWINSTEP_TARGET("correct/maximum_starts_at_zero", "row_softmax")
-    .dtypes({f32, f16, bf16})
-    .evaluate(launch<Version::correct>);
+TWINS(maximum_starts_at_zero, "row_softmax", .dtypes({f32, f16, bf16}).evaluate(launch<V>));

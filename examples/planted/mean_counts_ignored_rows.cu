@@ -8,12 +8,10 @@ TWINSTEP_REFERENCE(masked_cross_entropy, r) {
   const Dim classes = r.dim("C", 2, 256);
   const Tensor logits = r.requires_grad(r.input("logits", {rows, classes}));
   const Tensor labels = r.labels("labels", {rows}, classes);
-  r.loss(cross_entropy(logits, labels, CrossEntropyOptions().ignore_index(-100)));
+  r.loss(cross_entropy(logits, labels, CrossEntropyOptions().ignore_index(ignored_label)));
 }
 
 namespace {
-
-constexpr int ignored = -100;
 
 template <Version V>
 __global__ void cross_entropy_rows(float* d_logits, float* loss, const float* logits,
@@ -22,9 +20,9 @@ __global__ void cross_entropy_rows(float* d_logits, float* loss, const float* lo
   d_logits += blockIdx.x * classes;
   const int label = labels[blockIdx.x];
   float counted = 0;
-  for (int row = threadIdx.x; row < rows; row += 32) counted += labels[row] != ignored;
+  for (int row = threadIdx.x; row < rows; row += 32) counted += labels[row] != ignored_label;
   counted = warp_sum(counted);
-  const float share = label == ignored ? 0 : 1 / (V == Version::planted ? rows : counted);
+  const float share = label == ignored_label ? 0 : 1 / (V == Version::planted ? rows : counted);
 
   float largest = -INFINITY;
   for (int i = threadIdx.x; i < classes; i += 32) largest = fmaxf(largest, logits[i]);
@@ -49,7 +47,4 @@ void launch(Step& s) {
 
 }  // namespace
 
-TWINSTEP_TARGET("planted/mean_counts_ignored_rows", "masked_cross_entropy")
-    .forward_backward(launch<Version::planted>);
-TWINSTEP_TARGET("correct/mean_counts_ignored_rows", "masked_cross_entropy")
-    .forward_backward(launch<Version::correct>);
+TWINS(mean_counts_ignored_rows, "masked_cross_entropy", .forward_backward(launch<V>));

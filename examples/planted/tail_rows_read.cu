@@ -37,5 +37,4 @@ void launch(Step& s) {
 
 }  // namespace
 
-TWINSTEP_TARGET("planted/tail_rows_read", "mean_pool").evaluate(launch<Version::planted>);
-TWINSTEP_TARGET("correct/tail_rows_read", "mean_pool").evaluate(launch<Version::correct>);
+TWINS(tail_rows_read, "mean_pool", .evaluate(launch<V>));

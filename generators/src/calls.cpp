@@ -1,11 +1,12 @@
 #include "calls.hpp"
 
-#include <core/hash.hpp>
+#include <core/text.hpp>
 
+#include "layouts.hpp"
+#include "resizing.hpp"
 #include "values.hpp"
 
 #include <algorithm>
-#include <utility>
 
 namespace twinstep {
 namespace {
@@ -13,145 +14,138 @@ namespace {
 /// State that is carried wrongly shows by the second step; the third allows for a warm-up.
 constexpr int most_steps = 3;
 
-bool runs_backward(const Contract& contract) {
-  return offers(contract, CallKind::forward_backward) || offers(contract, CallKind::step);
+/// Whether the case makes up this port's values.
+bool is_drawn(const Contract& contract, const Model& model, const Port& port) {
+  switch (port.role) {
+    case Role::input:
+    case Role::labels: return runs_forward(contract);
+    case Role::upstream: return runs_backward(contract);
+    case Role::parameter:
+    case Role::frozen:
+    case Role::buffer: return true;
+    case Role::state: return runs_update(contract);
+    case Role::gradient:
+      return is_parameter_gradient(model, port) &&
+             (runs_backward(contract) ? contract.accumulates_gradients : runs_update(contract));
+    default: return false;
+  }
 }
 
-bool runs_update(const Contract& contract) {
-  return offers(contract, CallKind::update) || offers(contract, CallKind::step);
+void choose_calls(const CaseSpace& space, const Model& model, std::int64_t steps,
+                  const Chooser& choose) {
+  const Contract& contract = space.contract;
+  if (runs_update(contract)) choose(size_choice("first_step", 1, 1'000'000), Style::first_step);
+  if (contract.accumulates_gradients)
+    choose(option_choice("gradients", {"zero", "nonzero"}), Style::natural);
+  const bool splits = !contract.micro_batches.empty();
+  if (splits || contract.accumulates_gradients)
+    choose(size_choice("micro_batches", 1, 3), splits ? Style::natural : Style::often_plain);
+  if (offers(contract, CallKind::evaluate) && runs_backward(contract)) {
+    std::vector<std::string> moments{"never", "before", "after"};
+    if (offers(contract, CallKind::update)) moments.emplace_back("between");
+    choose(option_choice("evaluate", std::move(moments)), Style::natural);
+  }
+  if (model.loss_scale && offers(contract, CallKind::update)) {
+    choose(option_choice("overflow", {"never", "inf", "-inf", "nan"}), Style::often_plain);
+    choose(seed_choice("seed.overflow"), Style::natural);
+  }
+  for (const Port& port : model.ports) {
+    if (!port.scheduled || any_matches(contract.constant, port.name) ||
+        space.pins.contains(port.name))
+      continue;
+    for (std::int64_t step = 2; step <= steps; ++step) {
+      Choice later = *find_choice(model.choices, port.name);
+      later.name = text("{}@{}", port.name, step);
+      choose(std::move(later), Style::natural);
+    }
+  }
+  const std::vector<std::string> dynamic =
+      runs_forward(contract) ? dynamic_sizes(space, model) : std::vector<std::string>{};
+  if (dynamic.empty() ||
+      choose(option_choice("resize", {"false", "true"}), Style::often_plain) == 0)
+    return;
+  for (const std::string& name : dynamic) {
+    Choice second = *find_choice(model.choices, name);
+    second.name += "@2";
+    choose(std::move(second), Style::natural);
+  }
 }
-
-class Assembler {
- public:
-  Assembler(Case& made, const Contract& contract) : case_(made), contract_(contract) {}
-
-  void add_step(std::int64_t index) {
-    step_ = index;
-    const std::string evaluation = label("evaluate", runs_backward(contract_) ? "never" : "before");
-    const bool evaluates = offers(contract_, CallKind::evaluate);
-    if (has_optimizer(case_.model)) {
-      set(*find_port(case_.model, step_number_name),
-          {number("first_step", 1) + static_cast<double>(index)});
-    }
-    if (evaluates && evaluation == "before") add_call(CallKind::evaluate);
-    if (runs_backward(contract_)) add_call(CallKind::forward_backward);
-    if (runs_update(contract_)) add_call(CallKind::update);
-    if (evaluates && evaluation == "after") add_call(CallKind::evaluate);
-  }
-
-  void add_initial_state() {
-    seed_ = static_cast<std::uint64_t>(number("seed.state", 0));
-    for (const Port& port : case_.model.ports) {
-      if (port.role == Role::hyperparameter) set(port, {number(port.name, 0)});
-      if (!is_materialized(contract_, case_.model, port, case_.dtype)) continue;
-      if (port.role == Role::parameter) set(port, random(port));
-      if (port.role == Role::state)
-        set(port, number("first_step", 1) > 1 ? random(port) : zeros(port));
-      if (port.role == Role::master) {
-        // The parameter is the master copy rounded, so it is made again from that.
-        const Port& parameter = *find_port(case_.model, port.owner);
-        set(port, random(parameter));
-        set(parameter, to_doubles(pending_.at(port.name)));
-      }
-    }
-  }
-
- private:
-  void add_call(CallKind kind) {
-    seed_ = derive(static_cast<std::uint64_t>(number(batch_seed, 0)) + step_, spell(kind));
-    for (const Port& port : case_.model.ports) {
-      const bool batch = port.role == Role::input || port.role == Role::labels ||
-                         (port.role == Role::upstream && kind == CallKind::forward_backward);
-      if (batch && kind != CallKind::update) set(port, random(port));
-      if (!is_parameter_gradient(case_.model, port)) continue;
-      if (kind == CallKind::update && !runs_backward(contract_)) set(port, random(port));
-      if (kind == CallKind::forward_backward && contract_.accumulates_gradients) {
-        set(port, label("gradients", "zero") == "zero" ? zeros(port) : random(port));
-      }
-    }
-    case_.calls.push_back({kind, std::exchange(pending_, {})});
-  }
-
-  double number(std::string_view name, double otherwise) const {
-    const Choice* choice = find_choice(case_.choices, name);
-    return choice != nullptr ? choice->value : otherwise;
-  }
-
-  std::string label(std::string_view name, const char* otherwise) const {
-    const Choice* choice = find_choice(case_.choices, name);
-    return choice != nullptr ? choice->label() : otherwise;
-  }
-
-  std::vector<double> random(const Port& port) const {
-    return make_values(case_.model, port, case_.choices, derive(seed_, port.name));
-  }
-
-  std::vector<double> zeros(const Port& port) const {
-    return std::vector<double>(element_count(shape_of(case_.model, port)));
-  }
-
-  void set(const Port& port, const std::vector<double>& values) {
-    pending_[port.name] = make_array(storage_dtype(contract_, case_.model, port, case_.dtype),
-                                     shape_of(case_.model, port), values);
-  }
-
-  Case& case_;
-  const Contract& contract_;
-  Arrays pending_;
-  std::int64_t step_ = 0;
-  std::uint64_t seed_ = 0;
-};
 
 }  // namespace
 
-std::vector<Draw> leading_draws(const Contract& contract) {
-  std::vector<DType> dtypes = contract.dtypes;
+Choices leading_choices(const CaseSpace& space) {
+  std::vector<DType> dtypes = space.contract.dtypes;
   std::sort(dtypes.begin(), dtypes.end());
   std::vector<std::string> names;
   names.reserve(dtypes.size());
   for (const DType dtype : dtypes) names.emplace_back(spell(dtype));
-  return {{option_choice("dtype", names)}, {size_choice("steps", 1, most_steps)}};
+  Choices choices{option_choice("dtype", names), size_choice("steps", 1, most_steps)};
+  if (space.varies_sm_count) {
+    // Each count needs a process of its own. 3 divides few sizes.
+    const std::int64_t own = space.facts.at("sm_count");
+    std::vector<std::string> counts{std::to_string(own)};
+    for (const int fewer : {1, 3}) {
+      if (fewer < own) counts.push_back(std::to_string(fewer));
+    }
+    choices.push_back(option_choice("sm_count", std::move(counts)));
+  }
+  return choices;
 }
 
-std::vector<Draw> trailing_draws(const Model& model, const Contract& contract) {
-  std::vector<Draw> draws;
-  if (runs_update(contract))
-    draws.push_back({size_choice("first_step", 1, 1'000'000), Style::first_step});
-  if (contract.accumulates_gradients)
-    draws.push_back({option_choice("gradients", {"zero", "nonzero"})});
-  if (offers(contract, CallKind::evaluate) && runs_backward(contract)) {
-    draws.push_back({option_choice("evaluate", {"never", "before", "after"})});
-  }
-  const bool sets_gradients = contract.accumulates_gradients || !runs_backward(contract);
+Style style_of_leading(const Choice& choice) {
+  return choice.name == "sm_count" ? Style::often_plain : Style::natural;
+}
+
+DType precision_of(const Choices& choices) {
+  return parse_dtype(find_choice(choices, "dtype")->label()).value_or(f32);
+}
+
+void choose_the_rest(const CaseSpace& space, const Model& model, const Choices& leading,
+                     const Chooser& choose) {
+  // Choosing may move `leading`.
+  const DType precision = precision_of(leading);
+  choose_calls(space, model, find_choice(leading, "steps")->integer(), choose);
   for (const Port& port : model.ports) {
-    if (port.role == Role::gradient && !(sets_gradients && is_parameter_gradient(model, port)))
-      continue;
-    if (port.role == Role::state && !runs_update(contract)) continue;
-    for (Draw& draw : value_draws(port)) draws.push_back(std::move(draw));
+    if (is_drawn(space.contract, model, port)) choose_values(model, port, choose);
   }
-  for (const char* name : {"seed.state", batch_seed, "seed.schedule", "seed.arithmetic"})
-    draws.push_back({seed_choice(name)});
-  return draws;
+  choose_layouts(model, space.contract, precision, choose);
+  for (const char* name :
+       {"seed.state", batch_seed, "seed.target", "seed.schedule", "seed.arithmetic"})
+    choose(seed_choice(name), Style::natural);
 }
 
-std::size_t count_drawn_tensors(const Model& model) {
-  return std::count_if(model.ports.begin(), model.ports.end(), [](const Port& port) {
-    return port.role == Role::input || port.role == Role::parameter || port.role == Role::upstream;
-  });
-}
-
-Case assemble_case(Model model, const Contract& contract, Choices choices) {
-  Case made{std::move(choices), std::move(model), f32, {}, {}};
-  const auto chosen = [&](const char* name) -> const Choice& {
-    return *find_choice(made.choices, name);
-  };
-  made.dtype = parse_dtype(chosen("dtype").label()).value_or(f32);
-  made.seeds = {static_cast<std::uint64_t>(chosen("seed.schedule").value),
-                static_cast<std::uint64_t>(chosen("seed.arithmetic").value)};
-  Assembler assembler(made, contract);
-  assembler.add_initial_state();
-  for (std::int64_t step = 0; step < chosen("steps").integer(); ++step) assembler.add_step(step);
-  return made;
+Terrain terrain_of(const CaseSpace& space, const Model& model, DType precision) {
+  Terrain terrain;
+  terrain.precision = precision;
+  const auto& nodes = model.graph.nodes;
+  std::vector<char> linear(nodes.size());
+  std::vector<char> after_product(nodes.size());
+  for (std::size_t id = 0; id < nodes.size(); ++id) {
+    const Node& node = nodes[id];
+    const Primitive primitive = node.op->primitive;
+    const bool curved = primitive == Primitive::none
+                            ? !node.op->has_choices
+                            : primitive >= Primitive::divide && primitive < Primitive::sum;
+    linear[id] = curved ? 0 : 1;
+    after_product[id] = primitive == Primitive::matmul ? 1 : 0;
+    for (const NodeId input : node.inputs) {
+      linear[id] &= linear[input];
+      after_product[id] |= after_product[input];
+    }
+    terrain.curved = terrain.curved || curved;
+    terrain.fragile = terrain.fragile || (precision != f32 && curved && after_product[id] != 0);
+  }
+  for (const Port& port : model.ports) {
+    if (port.role == Role::output || port.role == Role::loss)
+      terrain.can_be_exact = terrain.can_be_exact || linear[port.node] != 0;
+    const bool minor = port.role == Role::labels || port.role == Role::state ||
+                       (port.role == Role::gradient && runs_backward(space.contract));
+    if (!minor && is_drawn(space.contract, model, port)) terrain.tensors.push_back(port.name);
+    if (accepted_strides(space.contract, model, port) != Strides::dense &&
+        is_materialized(space.contract, model, port, precision))
+      terrain.strided.push_back(port.name);
+  }
+  return terrain;
 }
 
 }  // namespace twinstep

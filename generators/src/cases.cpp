@@ -6,6 +6,10 @@
 
 #include "calls.hpp"
 #include "constraints.hpp"
+#include "integers.hpp"
+#include "resizing.hpp"
+#include "steering.hpp"
+#include "work.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -17,11 +21,13 @@ namespace {
 constexpr int most_attempts = 32;
 /// A round settles at least one more choice whose range depends on an earlier one.
 constexpr int most_rounds = 64;
+/// After these, the constraints have the last word over the budget.
+constexpr int budgeted_rounds = 4;
 
 /// The reference's choices, and then those that constraints may name besides.
-Choices constrained_choices(const Model& model, const Contract& contract) {
+Choices constrained_choices(const Model& model, const CaseSpace& space) {
   Choices choices = model.choices;
-  for (Draw& draw : leading_draws(contract)) choices.push_back(std::move(draw.choice));
+  for (Choice& choice : leading_choices(space)) choices.push_back(std::move(choice));
   return choices;
 }
 
@@ -36,35 +42,113 @@ bool keeps_pins(const Pins& pins, const Choices& choices) {
   });
 }
 
-struct Drawn {
-  Model model;
-  Choices choices;
-};
+/// Whether a norm or a softmax has only one or two elements. Its gradient is then all rounding, and
+/// so is most of what follows. A few such cases are enough.
+bool is_degenerate(const Graph& graph) {
+  return std::any_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
+    if (node.op->primitive != Primitive::none || node.op->vjp == nullptr || node.axes.empty())
+      return false;
+    std::int64_t count = 1;
+    for (const int axis : node.axes)
+      count *= axis < std::ssize(node.shape) ? peek(node.shape[axis]) : 0;
+    return count <= 2 && extents_of(node.shape) == extents_of(graph.nodes[node.inputs[0]].shape);
+  });
+}
 
-/// A reference draws as it goes, so its choices are known only after it has run. This guesses them
-/// from the last run, and runs it again until the guess holds.
-std::optional<Drawn> draw_model(const CaseSpace& space, const Model& simplest, std::uint64_t seed) {
-  const Drawer drawer(seed, 0);
+/// Whether the second sizes of a case would reach any call.
+bool has_several_batches(const Case& made) {
+  return std::any_of(made.calls.begin(), made.calls.end(),
+                     [](const Call& call) { return call.sizes != 0; });
+}
+
+/// A case with only its model, and the choices that constraints may name. A reference draws as it
+/// goes, so its choices are known only after it has run. This guesses them from the last run, and
+/// runs it again until the guess holds.
+std::optional<Case> draw_model(const CaseSpace& space, const Model& simplest, std::uint64_t seed) {
+  const Drawer drawer(seed);
   std::optional<Model> latest;
   Choices wanted;
   for (int round = 0; round < most_rounds; ++round) {
     const Model& model = latest ? *latest : simplest;
-    Choices choices = constrained_choices(model, space.contract);
+    Choices choices = constrained_choices(model, space);
+    const Choice* const longest = drawer.long_size(choices);
     for (Choice& choice : choices) {
       const Choice* earlier = find_choice(wanted, choice.name);
-      choice.value = earlier != nullptr && same_domain(*earlier, choice)
-                         ? earlier->value
-                         : pinned(space.pins, choice).value_or(drawer(choice));
+      if (earlier != nullptr && same_domain(*earlier, choice)) {
+        choice.value = earlier->value;
+      } else if (const std::optional<double> pin = pinned(space.pins, choice)) {
+        choice.value = *pin;
+      } else {
+        choice.value = &choice == longest ? drawer.draw_long(choice)
+                                          : drawer(choice, style_of_leading(choice));
+      }
     }
+    if (round < budgeted_rounds) fit_budget(model, choices, space.pins, drawer);
     if (!Constraints(space.contract, space.facts, model, choices).repair(choices, space.pins, seed))
       return {};
     if (std::equal(model.choices.begin(), model.choices.end(), choices.begin())) {
-      return Drawn{std::move(latest).value_or(simplest), std::move(choices)};
+      Case drawn;
+      drawn.model = std::move(latest).value_or(simplest);
+      drawn.choices = std::move(choices);
+      return drawn;
     }
     wanted = std::move(choices);
     latest = space.build(values_of(wanted));
   }
   return {};
+}
+
+/// Adds the choices that depend on the model. `value_of` gives those that are not pinned.
+template <class ValueOf>
+void complete_choices(const CaseSpace& space, Case& made, ValueOf value_of) {
+  choose_the_rest(space, made.model, made.choices, [&](Choice choice, Style style) {
+    const std::optional<double> pin = pinned(space.pins, choice);
+    choice.value = pin ? *pin : value_of(choice, style);
+    return made.choices.emplace_back(std::move(choice)).value;
+  });
+}
+
+bool wants_resizing(const Choices& choices) {
+  const Choice* choice = find_choice(choices, "resize");
+  return choice != nullptr && choice->value != 0;
+}
+
+void give_up_resizing(Case& made) {
+  made.resized.clear();
+  std::erase_if(made.choices, [](const Choice& choice) {
+    return choice.kind == ChoiceKind::size && choice.name.ends_with("@2");
+  });
+  for (Choice& choice : made.choices) {
+    if (choice.name == "resize") choice.value = 0;
+  }
+}
+
+/// `override_of` may give a choice another value than its wish.
+template <class Override>
+std::optional<Case> make_case(const CaseSpace& space, const ChoiceValues& wishes,
+                              Override override_of) {
+  const auto wished = [&](const Choice& choice) {
+    const auto wish = wishes.find(choice.name);
+    return wish == wishes.end() ? choice.simplest : nearest_allowed(choice, wish->second);
+  };
+  Case made;
+  made.model = space.build(wishes);
+  made.choices = constrained_choices(made.model, space);
+  for (Choice& choice : made.choices) choice.value = wished(choice);
+  if (Constraints(space.contract, space.facts, made.model, made.choices).first_broken(made.choices))
+    return {};
+  const auto overridden = override_of(made);
+  complete_choices(space, made, [&](const Choice& choice, Style style) {
+    return overridden(choice, style).value_or(wished(choice));
+  });
+  if (!keeps_pins(space.pins, made.choices)) return {};
+  if (wants_resizing(made.choices)) {
+    std::optional<Model> resized = resize(space, made.model, made.choices, nullptr);
+    if (!resized) return {};
+    made.resized.push_back(std::move(*resized));
+  }
+  assemble(space, made);
+  return made;
 }
 
 void widen(Choices& known, const Choice& choice) {
@@ -83,34 +167,48 @@ CaseGenerator::CaseGenerator(CaseSpace space)
 
 std::optional<Case> CaseGenerator::draw(std::uint64_t seed) const {
   for (int attempt = 0; attempt < most_attempts; ++attempt, seed = derive(seed, "again")) {
-    std::optional<Drawn> drawn = draw_model(space_, simplest_, seed);
-    if (!drawn) continue;
-    const Drawer drawer(seed, count_drawn_tensors(drawn->model));
-    for (auto& [choice, style] : trailing_draws(drawn->model, space_.contract)) {
-      choice.value = pinned(space_.pins, choice).value_or(drawer(choice, style));
-      drawn->choices.push_back(std::move(choice));
+    std::optional<Case> made = draw_model(space_, simplest_, seed);
+    if (!made) continue;
+    if (attempt == 0 && is_degenerate(made->model.graph) && derive(seed, "degenerate") % 5 != 0)
+      continue;
+    const DType precision = precision_of(made->choices);
+    const Drawer drawer(seed, terrain_of(space_, made->model, precision));
+    complete_choices(space_, *made, drawer);
+    if (wants_resizing(made->choices)) {
+      if (auto resized = resize(space_, made->model, made->choices, &drawer))
+        made->resized.push_back(std::move(*resized));
+      if (made->resized.empty()) give_up_resizing(*made);
     }
-    if (keeps_pins(space_.pins, drawn->choices)) {
-      return assemble_case(std::move(drawn->model), space_.contract, std::move(drawn->choices));
-    }
+    if (!keeps_pins(space_.pins, made->choices)) continue;
+    const auto& ports = made->model.ports;
+    const bool predicts = std::any_of(ports.begin(), ports.end(), [&](const Port& port) {
+      return are_predicted(port, made->choices);
+    });
+    if (drawer.aims() || predicts)
+      steer(space_, made->model, precision, made->choices, derive(seed, "steering"));
+    assemble(space_, *made);
+    if (!made->resized.empty() && !has_several_batches(*made) && !space_.pins.contains("resize"))
+      give_up_resizing(*made);
+    return made;
   }
   return {};
 }
 
 std::optional<Case> CaseGenerator::make(const ChoiceValues& wishes) const {
-  Model model = space_.build(wishes);
-  Choices choices = constrained_choices(model, space_.contract);
-  for (Draw& draw : trailing_draws(model, space_.contract))
-    choices.push_back(std::move(draw.choice));
-  for (Choice& choice : choices) {
-    const auto wish = wishes.find(choice.name);
-    if (wish != wishes.end()) choice.value = nearest_allowed(choice, wish->second);
-  }
-  if (!keeps_pins(space_.pins, choices) ||
-      Constraints(space_.contract, space_.facts, model, choices).first_broken(choices)) {
-    return {};
-  }
-  return assemble_case(std::move(model), space_.contract, std::move(choices));
+  return make_case(space_, wishes, [](const Case&) {
+    return [](const Choice&, Style) { return std::optional<double>(); };
+  });
+}
+
+std::optional<Case> CaseGenerator::redraw(const ChoiceValues& wishes, std::uint64_t seed,
+                                          bool kinds_too) const {
+  return make_case(space_, wishes, [&](const Case& made) {
+    const Drawer drawer(seed, terrain_of(space_, made.model, precision_of(made.choices)));
+    return [drawer, kinds_too](const Choice& choice, Style style) {
+      const bool changes = choice.kind == ChoiceKind::seed || (kinds_too && shapes_values(style));
+      return changes ? std::optional(drawer(choice, style)) : std::nullopt;
+    };
+  });
 }
 
 Survey survey(const CaseSpace& space) {
@@ -119,24 +217,25 @@ Survey survey(const CaseSpace& space) {
   CaseSpace unconstrained = space;
   unconstrained.contract.constraints.clear();
   const Model simplest = space.build({});
-  std::vector<Drawn> sample{{simplest, constrained_choices(simplest, space.contract)}};
+  std::vector<Case> sample(1);
+  sample[0].model = simplest;
+  sample[0].choices = constrained_choices(simplest, space);
   for (int index = 0; index < samples; ++index) {
     // Every other sample keeps to the constraints, which may lead where free draws seldom go.
-    std::optional<Drawn> drawn =
-        draw_model(index % 2 == 0 ? unconstrained : space, simplest, index);
+    std::optional<Case> drawn = draw_model(index % 2 == 0 ? unconstrained : space, simplest, index);
     if (drawn) sample.push_back(std::move(*drawn));
   }
 
   Survey result;
-  for (const Drawn& drawn : sample) {
+  for (const Case& drawn : sample) {
     for (const Choice& choice : drawn.model.choices) widen(result.choices, choice);
   }
   result.reference_choices = result.choices.size();
   std::vector<std::string> names;
-  for (const Drawn& drawn : sample) {
+  for (Case& drawn : sample) {
+    // The last value of each choice opens all those that depend on it.
+    complete_choices(space, drawn, [](const Choice& choice, Style) { return choice.high; });
     for (const Choice& choice : drawn.choices) widen(result.choices, choice);
-    for (const Draw& draw : trailing_draws(drawn.model, space.contract))
-      widen(result.choices, draw.choice);
     for (const auto& size : drawn.model.computed_sizes) names.push_back(size.first);
     for (const Port& port : drawn.model.ports) {
       if (std::count(result.tensors.begin(), result.tensors.end(), port.name) == 0) {
@@ -144,11 +243,12 @@ Survey survey(const CaseSpace& space) {
       }
     }
     result.has_optimizer = result.has_optimizer || has_optimizer(drawn.model);
+    result.models.push_back(std::move(drawn.model));
   }
 
   Choices nameable(result.choices.begin(),
                    result.choices.begin() + static_cast<std::ptrdiff_t>(result.reference_choices));
-  for (Draw& draw : leading_draws(space.contract)) nameable.push_back(std::move(draw.choice));
+  for (Choice& choice : leading_choices(space)) nameable.push_back(std::move(choice));
   const Constraints constraints(space.contract, space.facts, simplest, nameable);
   for (const std::string& unknown : constraints.unknown_names()) {
     if (std::count(names.begin(), names.end(), unknown) > 0) continue;
@@ -181,7 +281,15 @@ std::optional<double> parse_choice(const Choice& choice, std::string_view typed)
 
 std::optional<std::string> broken_constraint(const Case& subject, const Contract& contract,
                                              const DeviceFacts& facts) {
-  return Constraints(contract, facts, subject.model, subject.choices).first_broken(subject.choices);
+  Choices choices = subject.choices;
+  auto broken = Constraints(contract, facts, subject.model, choices).first_broken(choices);
+  for (const Model& resized : subject.resized) {
+    for (Choice& choice : choices) {
+      if (const Choice* other = find_choice(resized.choices, choice.name)) choice = *other;
+    }
+    if (!broken) broken = Constraints(contract, facts, resized, choices).first_broken(choices);
+  }
+  return broken;
 }
 
 }  // namespace twinstep

@@ -6,6 +6,7 @@
 #include "shrinker.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace twinstep {
 namespace {
@@ -32,6 +33,7 @@ class ChoiceShrinker {
   void run() {
     for (bool progress = true; progress && !shrinker_.exhausted();) {
       progress = all_sizes_at_once();
+      progress = second_sizes_first() || progress;
       progress = for_each_size(&ChoiceShrinker::lower_size) || progress;
       progress = simplify_others() || progress;
       progress = progress || for_each_size(&ChoiceShrinker::scan_size);
@@ -64,7 +66,7 @@ class ChoiceShrinker {
   }
 
   bool adopt(const Choices& choices) {
-    return shrinker_.adopt(generator_.make(values_of(choices)));
+    return !shrinker_.exhausted() && shrinker_.adopt(generator_.make(values_of(choices)));
   }
 
   bool all_sizes_at_once() {
@@ -76,6 +78,17 @@ class ChoiceShrinker {
     }
     return constraints().repair(choices, fixed, 0) && volume(choices) < volume(present()) &&
            adopt(choices);
+  }
+
+  /// A failure at the second sizes may have nothing to do with the change to them.
+  bool second_sizes_first() {
+    ChoiceValues wishes = values_of(present());
+    if (!wishes.contains("resize") || std::exchange(wishes["resize"], 0) == 0) return false;
+    for (const Choice& choice : present()) {
+      if (choice.kind == ChoiceKind::size && choice.name.ends_with("@2"))
+        wishes[choice.name.substr(0, choice.name.size() - 2)] = choice.value;
+    }
+    return shrinker_.adopt(generator_.make(wishes));
   }
 
   bool for_each_size(bool (ChoiceShrinker::*pass)(std::size_t)) {
@@ -109,8 +122,9 @@ class ChoiceShrinker {
       if (adopt(*choices)) return true;
       const bool lucky = tried++ < sizes_with_fresh_draws || size + 1 == choice.integer();
       if (lucky && adopt_exaggerated(*choices)) return true;
-      for (int draw = 0; lucky && draw < fresh_draws; ++draw) {
-        if (adopt(redrawn(*choices, draw))) return true;
+      for (int draw = 0; lucky && draw < fresh_draws && !shrinker_.exhausted(); ++draw) {
+        if (shrinker_.adopt(generator_.redraw(values_of(*choices), derive(0, draw), draw % 2 == 1)))
+          return true;
       }
     }
     return false;
@@ -135,22 +149,6 @@ class ChoiceShrinker {
       }
     }
     return false;
-  }
-
-  /// With other elements, and in every other draw with other kinds of values too.
-  Choices redrawn(Choices choices, int draw) const {
-    const Model& model = shrinker_.best().model;
-    const Drawer drawer(derive(0, draw), count_drawn_tensors(model));
-    for (const auto& [fresh, style] : trailing_draws(model, space_.contract)) {
-      const bool changes =
-          fresh.kind == ChoiceKind::seed || (draw % 2 == 1 && fresh.kind != ChoiceKind::size);
-      for (Choice& choice : choices) {
-        if (changes && choice.name == fresh.name && !space_.pins.contains(fresh.name)) {
-          choice.value = drawer(fresh, style);
-        }
-      }
-    }
-    return choices;
   }
 
   bool simplify_others() {
@@ -191,8 +189,8 @@ void shrink_choices(Shrinker& shrinker, const CaseGenerator& generator) {
 }
 
 void shrink(Case failing, const CaseGenerator* generator,
-            const std::function<Attempt(const Case&)>& attempt) {
-  Shrinker shrinker(std::move(failing), attempt);
+            const std::function<Attempt(const Case&)>& attempt, int most_attempts) {
+  Shrinker shrinker(std::move(failing), attempt, most_attempts);
   if (generator != nullptr) shrink_choices(shrinker, *generator);
   shrink_values(shrinker);
 }

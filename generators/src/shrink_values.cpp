@@ -1,4 +1,5 @@
 // Shrinks the stored calls and tensors of a case: fewer calls, then zeros and round numbers.
+#include "layouts.hpp"
 #include "shrinker.hpp"
 
 #include <algorithm>
@@ -49,6 +50,7 @@ class TensorShrinker {
       master->second = convert(edited, master->second.dtype);
     }
     inputs[port_.name] = std::move(edited);
+    impose_layouts(candidate.calls[call_]);
     return shrinker_.adopt(std::move(candidate));
   }
 
@@ -65,11 +67,12 @@ void shrink_values(Shrinker& shrinker) {
     shorter.calls.pop_back();
     if (!shrinker.adopt(std::move(shorter))) break;
   }
-  const std::vector<Port> ports = shrinker.best().model.ports;
   for (std::size_t call = 0; call < shrinker.best().calls.size(); ++call) {
+    const std::vector<Port> ports = model_of(shrinker.best(), shrinker.best().calls[call]).ports;
     for (const Port& port : ports) {
       const bool tensor = port.role != Role::hyperparameter && port.role != Role::step_number &&
-                          port.role != Role::master;
+                          port.role != Role::master && port.integers != Integers::offsets &&
+                          port.integers != Integers::permutation;
       if (tensor && shrinker.best().calls[call].inputs.contains(port.name)) {
         TensorShrinker(shrinker, call, port).run();
       }

@@ -7,8 +7,8 @@ namespace twinstep {
 
 class Shrinker {
  public:
-  Shrinker(Case failing, const std::function<Attempt(const Case&)>& attempt)
-      : best_(std::move(failing)), attempt_(attempt) {}
+  Shrinker(Case failing, const std::function<Attempt(const Case&)>& attempt, int most_attempts)
+      : best_(std::move(failing)), attempt_(attempt), attempts_left_(most_attempts) {}
 
   const Case& best() const { return best_; }
   bool exhausted() const { return attempts_left_ <= 0; }
@@ -16,6 +16,7 @@ class Shrinker {
   /// Runs a candidate, and keeps it if it fails.
   bool adopt(std::optional<Case> candidate) {
     if (!candidate || exhausted()) return false;
+    candidate->earlier = best_.earlier;
     const Attempt result = attempt_(*candidate);
     attempts_left_ = result == Attempt::stop ? 0 : attempts_left_ - 1;
     if (result == Attempt::fails) best_ = std::move(*candidate);
@@ -25,9 +26,7 @@ class Shrinker {
  private:
   Case best_;
   const std::function<Attempt(const Case&)>& attempt_;
-  /// A count, where a time limit would make the result depend on the machine. Small cases take
-  /// about a millisecond.
-  int attempts_left_ = 3000;
+  int attempts_left_;
 };
 
 void shrink_choices(Shrinker& shrinker, const CaseGenerator& generator);

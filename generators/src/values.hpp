@@ -1,4 +1,4 @@
-// The elements of a case's tensors.
+// The elements of a case's real tensors.
 #pragma once
 
 #include <core/model.hpp>
@@ -7,12 +7,11 @@
 
 namespace twinstep {
 
-/// The choices that shape one port's values.
-std::vector<Draw> value_draws(const Port& port);
+/// Makes the choices that shape one port's values.
+void choose_values(const Model& model, const Port& port, const Chooser& choose);
 
-/// Each element is a hash of the seed and its coordinates. A smaller tensor is thus a corner of a
-/// larger one, which lets a failure survive shrinking, and no CPU makes other values.
-std::vector<double> make_values(const Model& model, const Port& port, const Choices& choices,
-                                std::uint64_t seed);
+/// Values that stay in the port's range when they are rounded to `dtype`.
+std::vector<double> make_values(const Model& model, const Port& port, DType dtype,
+                                const Choices& choices, std::uint64_t seed);
 
 }  // namespace twinstep

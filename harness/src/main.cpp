@@ -32,7 +32,8 @@ class CommandLine {
     begin("run", "Run generated cases; shrink and store each failure", run_verb);
     operands("TARGET", "Names or patterns; by default the modules' own, or else the bundled ones");
     module_flags();
-    number("--cases", options_.cases, 0, "Cases for each target (200)");
+    number("--cases", options_.cases, 0, "Cases for each target (2000, or a minute's worth)");
+    word("--against", options_.against, "OTHER", "Compare with another target, bit for bit");
     word("--for", options_.duration, "TIME", "Run for this long in all, such as 90s or 8h");
     list("--dtype", options_.dtypes, "T", "Only fp32, tf32, fp16 or bf16")->delimiter(',');
     list("--set", options_.settings, "NAME=VALUE", "Pin a choice");
@@ -171,7 +172,7 @@ class CommandLine {
   void device_flags() {
     word("--device", options_.device, "auto|gpu|emulator", "By default a GPU if there is one");
     word("--gpu-model", options_.gpu_model, "NAME",
-         "The GPU whose properties the emulator has (a100)");
+         "The GPU whose properties the emulator has (a100); NAME:N gives it N SMs");
   }
   void seed_flags() {
     number("--seed", options_.seed, 0, "By default a random one, which is printed");

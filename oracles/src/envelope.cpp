@@ -1,8 +1,10 @@
 #include <oracles/envelope.hpp>
 
 #include <core/text.hpp>
+#include <oracles/chance.hpp>
 
 #include "ensemble.hpp"
+#include "exactness.hpp"
 #include "spread.hpp"
 
 #include <algorithm>
@@ -16,7 +18,10 @@ struct Round {
   int members;
   double passing_share;
 };
-constexpr Round rounds[] = {{8, 0.5}, {64, 0.75}, {256, 1}};
+constexpr Round rounds[] = {{4, 0.5}, {8, 0.5}, {64, 0.75}, {256, 1}};
+/// Half a chunk may miss the errors that make an output inconclusive. So it decides only where
+/// zeros would be this many times too far off.
+constexpr double far_from_inconclusive = 20;
 
 /// More members seldom bring an error back from this many times the limit.
 constexpr double gross_share = 4;
@@ -26,6 +31,8 @@ struct Output {
   const Array& stored;
   std::vector<double> actual;
   Spread spread;
+  bool stochastic = false;
+  std::optional<Value> exact{};
   double share = 0;
   bool open = true;
 };
@@ -60,8 +67,10 @@ bool escalate(Ensemble& ensemble, std::vector<Output>& outputs, const EnvelopeOp
       if (!output.open) continue;
       output.spread.settle();
       output.share = output.spread.error_share(output.actual);
-      output.open = output.share > round.passing_share;
-      if (output.share > gross_share && !output.spread.is_too_wide()) {
+      const bool hasty = members < members_per_chunk;
+      output.open = output.share > round.passing_share ||
+                    (hasty && !output.spread.is_sharp(far_from_inconclusive));
+      if (!hasty && output.share > gross_share && !output.spread.is_too_wide()) {
         certain = certain ||
                   std::count(options.suspects.begin(), options.suspects.end(), output.name) > 0;
       }
@@ -77,57 +86,149 @@ bool escalate(Ensemble& ensemble, std::vector<Output>& outputs, const EnvelopeOp
   return true;
 }
 
-OutputVerdict decide(const Output& output) {
-  OutputVerdict result{output.name, Verdict::pass, {}, output.share, {}};
+std::optional<Difference> find_inexact_element(const Output& output) {
+  std::optional<Difference> difference;
+  for (std::size_t i = 0; output.exact && i < output.actual.size(); ++i) {
+    const double exact = output.exact->data[i];
+    if (std::isnan(exact) || exact == output.actual[i]) continue;
+    if (!difference) {
+      difference = {output.name,
+                    coordinates(output.stored.shape, static_cast<std::int64_t>(i)),
+                    exact,
+                    output.actual[i],
+                    0,
+                    0,
+                    std::ssize(output.actual),
+                    false,
+                    {},
+                    "these inputs make every sum and product exact, in any order"};
+    }
+    ++difference->wrong;
+  }
+  return difference;
+}
+
+std::optional<Difference> find_biased_rounding(const Output& output, const Value& expected) {
+  if (!output.stochastic) return {};
+  const auto objection = check_rounding({expected.data, output.actual.size()},
+                                        output.spread.doubt(), output.actual, output.stored.dtype);
+  if (!objection) return {};
+  return Difference{output.name,
+                    coordinates(output.stored.shape, 0),
+                    *expected.data,
+                    output.actual[0],
+                    output.spread.allowed()[0],
+                    0,
+                    std::ssize(output.actual),
+                    false,
+                    {},
+                    text("it {}: {}", objection->title, objection->detail)};
+}
+
+OutputVerdict decide(const Output& output, const Value& expected, const Array* before) {
+  OutputVerdict result{output.name, Verdict::pass, {}, output.share, {}, {}};
   // Where the members spread as wide as the values, the step is chaotic, and they do not bound it.
   // Still, no rounding makes a NaN.
-  if (output.spread.is_too_wide() && std::isfinite(output.share)) {
+  const bool too_wide = output.spread.is_too_wide() && std::isfinite(output.share);
+  result.difference =
+      output.share > 1 && !too_wide ? explain(output) : find_inexact_element(output);
+  if (!result.difference) result.difference = find_biased_rounding(output, expected);
+  if (result.difference) {
+    result.verdict = Verdict::fail;
+  } else if (too_wide) {
     result.verdict = Verdict::inconclusive;
     result.reason = text("rounding alone could change all of {}", output.name);
     result.error_share = 0;
-  } else if (output.share > 1) {
-    result.verdict = Verdict::fail;
-    result.difference = explain(output);
+  } else if (before != nullptr) {
+    result.noticed = output.spread.smallest_noticed(to_doubles(*before));
+  } else {
+    result.noticed = output.spread.smallest_noticed();
   }
   return result;
 }
 
-}  // namespace
+Array allowed_distances(const Output& output) {
+  std::vector<double> distances = output.spread.allowed();
+  for (std::size_t i = 0; output.exact && i < distances.size(); ++i) {
+    if (!std::isnan(output.exact->data[i])) distances[i] = 0;
+  }
+  return make_array(f64, output.stored.shape, distances);
+}
 
+/// `strict` is the envelope with PyTorch's choices, for a stage that may make any.
 StageVerdict judge_stage(Stage stage, const Arrays& inputs, const Arrays& actual,
-                         const EnvelopeOptions& options) {
+                         const EnvelopeOptions& options, const Arrays& strict = {}) {
   Ensemble ensemble(std::move(stage), options, inputs, actual);
+  std::vector<std::optional<Value>> exact = find_exact_results(ensemble);
   std::vector<Output> outputs;
-  outputs.reserve(ensemble.outputs().size());
-  for (const Binding& binding : ensemble.outputs()) {
-    const Array& stored = actual.at(binding.name);
-    outputs.push_back(
-        {binding.name, stored, to_doubles(stored), Spread(ensemble.expected()[outputs.size()])});
+  outputs.reserve(exact.size());
+  for (std::size_t i = 0; i < exact.size(); ++i) {
+    const std::string& name = ensemble.outputs()[i].name;
+    const Array& stored = actual.at(name);
+    const bool once = ensemble.rounds_once(i);
+    const bool stochastic = once && any_matches(options.arithmetic.stochastic, name);
+    const double last_rounding = stochastic ? 1 : once ? 0.5 : 0;
+    outputs.push_back({name, stored, to_doubles(stored),
+                       Spread(ensemble.expected()[i], stored.dtype, last_rounding), stochastic,
+                       std::move(exact[i])});
+    if (strict.contains(name)) outputs.back().spread.test_total(to_doubles(strict.at(name)));
   }
 
+  // Null unless the call updates the tensor.
+  const auto earlier_values = [&](const std::string& name) {
+    const std::vector<Binding>& read = ensemble.program().stage.inputs;
+    const bool is_read = std::any_of(read.begin(), read.end(),
+                                     [&](const Binding& input) { return input.name == name; });
+    return is_read || inputs.contains(name + ".master") ? &inputs.at(name) : nullptr;
+  };
   StageVerdict verdict;
   if (!escalate(ensemble, outputs, options)) {
     const std::string reason =
         text("values near the top of {}'s range", spell(*ensemble.overflowed()));
     for (const Output& output : outputs) {
-      verdict.outputs.push_back({output.name, Verdict::skipped, reason, 0, {}});
+      verdict.outputs.push_back({output.name, Verdict::skipped, reason, 0, {}, {}});
     }
     return verdict;
   }
-  bool failed = false;
-  for (const Output& output : outputs) {
-    if (output.spread.is_undefined()) continue;
-    verdict.outputs.push_back(decide(output));
-    failed = failed || verdict.outputs.back().verdict == Verdict::fail;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (!outputs[i].spread.is_undefined())
+      verdict.outputs.push_back(
+          decide(outputs[i], ensemble.expected()[i], earlier_values(outputs[i].name)));
   }
-  for (std::size_t i = 0; failed && i < outputs.size(); ++i) {
+  for (std::size_t i = 0; i < outputs.size() && verdict.fails(); ++i) {
     const Output& output = outputs[i];
     verdict.evidence.expected[output.name] = to_array(ensemble.expected()[i]);
     verdict.evidence.actual[output.name] = output.stored;
-    verdict.evidence.envelope[output.name] =
-        make_array(f64, output.stored.shape, output.spread.allowed());
+    verdict.evidence.envelope[output.name] = allowed_distances(output);
+    if (const Array* before = earlier_values(output.name))
+      verdict.evidence.before[output.name] = *before;
   }
   return verdict;
+}
+
+}  // namespace
+
+bool StageVerdict::fails() const {
+  return std::any_of(outputs.begin(), outputs.end(),
+                     [](const OutputVerdict& output) { return output.verdict == Verdict::fail; });
+}
+
+StageVerdict judge_call(const Model& model, CallKind kind, StageOptions stage, const Arrays& inputs,
+                        const Arrays& actual, const EnvelopeOptions& options) {
+  // Most code chooses as PyTorch does, and the envelope of that one choice is far narrower.
+  StageVerdict strict = judge_stage(make_stage(model, kind, stage), inputs, actual, options);
+  if (!strict.fails() || !has_choices(model.graph)) return strict;
+  stage.any_choice = true;
+  StageVerdict loose = judge_stage(make_stage(model, kind, stage), inputs, actual, options,
+                                   strict.evidence.envelope);
+  for (OutputVerdict& output : loose.outputs) {
+    for (const OutputVerdict& first : strict.outputs) {
+      if (first.name == output.name && first.verdict == Verdict::pass &&
+          output.verdict == Verdict::inconclusive)
+        output = first;
+    }
+  }
+  return loose;
 }
 
 }  // namespace twinstep

@@ -6,6 +6,7 @@
 #include "loops/loops.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 namespace twinstep {
@@ -137,6 +138,50 @@ void follow_indices(const Graph& graph, const Node& node, const Value& indices, 
   });
 }
 
+/// `value` with the one index 0 on `axis`: the start of each line along that axis.
+Value line_starts(Value value, int axis) {
+  value.sizes[axis] = 1;
+  return value;
+}
+
+Value cumulative_sum(const Node& node, const Value& operand) {
+  const int axis = node.axes[0];
+  Value result = allocate_like(operand);
+  copy_into(operand, result);
+  const Value starts = line_starts(result, axis);
+  const std::int64_t step = result.strides[axis];
+  for_each_index({&starts}, starts.rank, [&](const std::int64_t* offsets) {
+    double* line = result.data + offsets[0];
+    for (std::int64_t i = 1; i < result.sizes[axis]; ++i) line[i * step] += line[(i - 1) * step];
+  });
+  return result;
+}
+
+Value top_indices(const Node& node, const Value& x, const Value& tie_breaker) {
+  const int axis = node.axes[0];
+  Value result = allocate(node.shape);
+  const Value starts = line_starts(result, axis);
+  std::vector<std::int64_t> order(x.sizes[axis]);
+  for_each_index({&starts, &x, &tie_breaker}, x.rank, [&](const std::int64_t* offsets) {
+    // NaN is the largest, as it is in PyTorch.
+    const auto rank = [&](std::int64_t i) {
+      const double value = x.data[offsets[1] + i * x.strides[axis]];
+      return std::tuple(std::isnan(value), std::isnan(value) ? 0 : value,
+                        tie_breaker.data[offsets[2] + i * tie_breaker.strides[axis]], -i);
+    };
+    std::iota(order.begin(), order.end(), 0);
+    std::partial_sort(order.begin(), order.begin() + result.sizes[axis], order.end(),
+                      [&](std::int64_t a, std::int64_t b) { return rank(a) > rank(b); });
+    for (std::int64_t i = 0; i < result.sizes[axis]; ++i)
+      result.data[offsets[0] + i * result.strides[axis]] = static_cast<double>(order[i]);
+  });
+  return result;
+}
+
+bool is_empty(const Shape& shape) {
+  return std::any_of(shape.begin(), shape.end(), [](Dim size) { return peek(size) == 0; });
+}
+
 Value narrow(Value value, const Node& node, std::int32_t length) {
   value.data += peek(node.extent) * value.strides[node.axes[0]];
   value.sizes[node.axes[0]] = length;
@@ -149,11 +194,16 @@ Value absolute(const Value& value) { return unary(Primitive::abs, value); }
 
 Value compute(const Graph& graph, const Node& node, const Value* operands) {
   const Value& x = operands[0];
+  if (is_empty(node.shape)) return allocate(node.shape);
+  // Elements from none: a sum of no terms, or all padding.
+  if (!node.inputs.empty() && node.op->primitive != Primitive::gather && x.count() == 0)
+    return filled(node.shape, node.op->primitive == Primitive::amax ? -HUGE_VAL : 0);
   Value result;
   switch (node.op->primitive) {
     case Primitive::none:
     case Primitive::input: throw std::logic_error("a node was not lowered or bound");
     case Primitive::constant: return filled(node.shape, node.number);
+    case Primitive::lottery: return filled(node.shape, 0);
     case Primitive::size: return filled(node.shape, static_cast<double>(peek(node.extent)));
     case Primitive::arange:
       result = allocate(node.shape);
@@ -190,6 +240,8 @@ Value compute(const Graph& graph, const Node& node, const Value* operands) {
       return result;
     case Primitive::sum:
     case Primitive::amax: return reduce(node, x);
+    case Primitive::cumsum: return cumulative_sum(node, x);
+    case Primitive::top: return top_indices(node, x, operands[1]);
     case Primitive::matmul: return matmul(node, operands);
     default:
       return node.inputs.size() == 1 ? unary(node.op->primitive, x) : elementwise(node, operands);

@@ -24,8 +24,8 @@ struct Program {
 
 /// Returns the outputs. `arithmetic(id, operands)` gives the value of a node, and may change the
 /// operands; an input node gets its leaf as the only operand.
-template <class Arithmetic>
-std::vector<Value> run(const Program& program, Arithmetic&& arithmetic) {
+template <class Compute>
+std::vector<Value> run(const Program& program, Compute&& arithmetic) {
   std::vector<Value> values(program.size());
   Value operands[3];
   for (const NodeId id : program.order) {

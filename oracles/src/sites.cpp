@@ -1,6 +1,7 @@
 #include "sites.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace twinstep {
 namespace {
@@ -8,18 +9,9 @@ namespace {
 DType finer(DType a, DType b) { return format_of(a).precision >= format_of(b).precision ? a : b; }
 
 double count_of(const Shape& shape) {
-  return static_cast<double>(element_count(extents_of(shape)));
-}
-
-/// How many terms a node sums up by itself.
-double own_terms(const Program& program, const Node& node) {
-  switch (node.op->primitive) {
-    case Primitive::sum: return count_of(program[node.inputs[0]].shape) / count_of(node.shape);
-    case Primitive::matmul: return static_cast<double>(peek(program[node.inputs[0]].shape.back()));
-    case Primitive::scatter_add:
-      return static_cast<double>(peek(program[node.inputs[0]].shape[node.axes[0]]));
-    default: return 0;
-  }
+  double count = 1;
+  for (const Dim size : shape) count *= static_cast<double>(peek(size));
+  return count;
 }
 
 /// A kernel may start its accumulator at a bias, or add term by term into a stored gradient. So an
@@ -66,7 +58,81 @@ std::map<NodeId, DType> boundary_dtypes(const std::vector<Binding>& bindings,
   return dtypes;
 }
 
+bool is_narrow(std::optional<DType> dtype) { return dtype && element_size(*dtype) == 2; }
+
+/// Takes the 16-bit sites away from a call that promises to round only its outputs.
+void keep_in_fp32(const Program& program, Rounds rounds, const std::map<NodeId, DType>& outputs,
+                  std::vector<Site>& sites) {
+  for (const auto& [output, dtype] : outputs) {
+    NodeId id = output;
+    while (!is_arithmetic(program[id].op->primitive) && program[id].inputs.size() == 1)
+      id = program[id].inputs[0];
+    if (is_narrow(dtype) && program[id].op->primitive != Primitive::input)
+      sites[id].read_back = dtype;
+  }
+  for (const NodeId id : program.order) {
+    const Node& node = program[id];
+    Site& site = sites[id];
+    if (!is_arithmetic(node.op->primitive) && !node.integer) {
+      for (const NodeId input : node.inputs) {
+        if (!site.read_back) site.read_back = sites[input].read_back;
+      }
+    }
+    // Attention's backward reads its rounded output.
+    const bool output_again = rounds == Rounds::outputs_and_operands &&
+                              node.op->primitive == Primitive::reloaded &&
+                              program[node.inputs[0]].op->primitive == Primitive::matmul;
+    if (output_again) site.stored = sites[node.inputs[0]].held;
+    if (output_again || !is_narrow(site.stored)) continue;
+    site.stored = f32;
+  }
+}
+
+/// Saves a pass over each such value in each noisy run.
+void leave_stores_to_readers(const Program& program, std::vector<Site>& sites) {
+  std::vector<int> readers(program.size());
+  for (const NodeId id : program.order) {
+    for (const NodeId input : program[id].inputs) ++readers[input];
+  }
+  for (const NodeId id : program.order) {
+    const NodeId reader = program.last_reader[id];
+    if (sites[id].stored != f32 || readers[id] != 1 || reader < 0 || program[reader].integer)
+      continue;
+    const Primitive primitive = program[reader].op->primitive;
+    sites[id].stored_by_reader = is_arithmetic(primitive) && primitive < Primitive::sum;
+  }
+}
+
+/// Marks the last sums on the way to `id`, and the additions after them.
+void sum_in(const Program& program, NodeId id, DType dtype, std::vector<Site>& sites,
+            std::vector<char>& seen) {
+  const Node& node = program[id];
+  if (node.integer || std::exchange(seen[id], 1) != 0) return;
+  sites[id].accumulator = dtype;
+  if (node.op->primitive >= Primitive::sum) return;
+  for (const NodeId input : node.inputs) sum_in(program, input, dtype, sites, seen);
+}
+
 }  // namespace
+
+Rounds rounding_of(const Arithmetic& arithmetic, const std::vector<Binding>& outputs) {
+  const bool stochastic = std::any_of(outputs.begin(), outputs.end(), [&](const Binding& output) {
+    return any_matches(arithmetic.stochastic, output.name);
+  });
+  return stochastic && arithmetic.rounds == Rounds::anywhere ? Rounds::outputs : arithmetic.rounds;
+}
+
+double own_terms(const Program& program, const Node& node) {
+  switch (node.op->primitive) {
+    case Primitive::sum:
+      return count_of(program[node.inputs[0]].shape) / std::max(count_of(node.shape), 1.0);
+    case Primitive::matmul: return static_cast<double>(peek(program[node.inputs[0]].shape.back()));
+    case Primitive::cumsum:
+    case Primitive::scatter_add:
+      return static_cast<double>(peek(program[node.inputs[0]].shape[node.axes[0]]));
+    default: return 0;
+  }
+}
 
 bool is_arithmetic(Primitive primitive) { return primitive >= Primitive::add; }
 
@@ -74,9 +140,9 @@ bool loses_bits(std::optional<DType> from, DType to) {
   return !from || (*from != to && element_size(to) <= element_size(*from));
 }
 
-std::vector<Site> find_sites(const Program& program, DType precision, const Arrays& inputs,
-                             const Arrays& outputs) {
-  const DType activations = storage_of(precision);
+std::vector<Site> find_sites(const Program& program, const EnvelopeOptions& options,
+                             const Arrays& inputs, const Arrays& outputs) {
+  const DType activations = storage_of(options.precision);
   const auto input_dtypes = boundary_dtypes(program.stage.inputs, inputs);
   const auto output_dtypes = boundary_dtypes(program.stage.outputs, outputs);
   std::vector<char> read_by_model(program.size());
@@ -130,9 +196,26 @@ std::vector<Site> find_sites(const Program& program, DType precision, const Arra
     if (rounds) site.held = site.stored = dtypes[id];
   }
   for (const NodeId id : program.order) {
-    sites[id].host_scalar = !dtypes[id] && program[id].shape.empty() && !program[id].integer;
+    sites[id].host_scalar = !dtypes[id] && program[id].shape.empty();
   }
   count_terms(program, sites);
+
+  const Arithmetic& arithmetic = options.arithmetic;
+  const Rounds rounds = rounding_of(arithmetic, program.stage.outputs);
+  if (rounds != Rounds::anywhere) keep_in_fp32(program, rounds, output_dtypes, sites);
+  for (const Binding& output : program.stage.outputs) {
+    if (!any_matches(arithmetic.sums_in_storage, output.name)) continue;
+    std::vector<char> seen(program.size());
+    sum_in(program, output.node, outputs.at(output.name).dtype, sites, seen);
+  }
+  for (Site& site : sites) {
+    // Each level of the tree is one more serial sum.
+    const double longest = std::max(arithmetic.longest_serial_sum.value_or(INT32_MAX), 2);
+    if (site.terms > longest)
+      site.terms =
+          std::min(site.terms, longest * std::ceil(std::log(site.terms) / std::log(longest)));
+  }
+  leave_stores_to_readers(program, sites);
   return sites;
 }
 

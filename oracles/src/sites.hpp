@@ -1,6 +1,8 @@
 // Where correct code may round, and to what.
 #pragma once
 
+#include <oracles/envelope.hpp>
+
 #include "program.hpp"
 
 namespace twinstep {
@@ -10,15 +12,26 @@ struct Site {
   std::optional<DType> stored;
   /// The result gathers the error of a sum of this many terms. 0 if it is no sum.
   double terms = 0;
+  DType accumulator = f32;
+  /// Its one reader rounds it to fp32 as an operand, and can make the error of storing it too.
+  bool stored_by_reader = false;
   /// A scalar from the host, which code in 16 bits may round before it uses it.
   bool host_scalar = false;
   /// The format that already holds the result exactly, if one does.
   std::optional<DType> held;
+  /// It is an output of a call that rounds only those, so later arithmetic may read it back so.
+  std::optional<DType> read_back;
 };
 
+/// Where the call that writes these outputs may round.
+Rounds rounding_of(const Arithmetic& arithmetic, const std::vector<Binding>& outputs);
+
 /// One site per node. `inputs` and `outputs` give the dtypes at the boundary.
-std::vector<Site> find_sites(const Program& program, DType precision, const Arrays& inputs,
-                             const Arrays& outputs);
+std::vector<Site> find_sites(const Program& program, const EnvelopeOptions& options,
+                             const Arrays& inputs, const Arrays& outputs);
+
+/// How many terms a node sums up by itself.
+double own_terms(const Program& program, const Node& node);
 
 /// Whether an op computes new values, where others only move or select them.
 bool is_arithmetic(Primitive primitive);

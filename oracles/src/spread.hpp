@@ -12,7 +12,12 @@ inline constexpr double element_limit = 12;
 
 class Spread {
  public:
-  explicit Spread(Value expected);
+  /// `last_rounding` is how many ulps of `dtype` the members leave out.
+  Spread(Value expected, DType dtype, double last_rounding);
+
+  /// Also tests the sum of all elements, which most choices at ties leave as it is. `rounding` is
+  /// how far each element may be off with no such choice.
+  void test_total(const std::vector<double>& rounding);
 
   void add(int member, const Value& result);
   /// Works out sigma from the members so far. The methods below use it.
@@ -20,31 +25,51 @@ class Spread {
 
   /// The error of `values` as a share of what is allowed. Beyond 1, they fail.
   double error_share(const std::vector<double>& values) const;
-  /// Whether the reference, or some member, gives no number for any element.
+  /// Whether the reference gives no number for any element.
   bool is_undefined() const;
   /// Whether all zeros would pass, though the expected values are not truly zero.
   bool is_too_wide() const;
+  /// Whether an error of scale would fail that is `margin` times smaller than 100%.
+  bool is_sharp(double margin) const { return signal_ > margin * slope_limit(); }
+  /// The smallest error of scale that would fail, if any would.
+  std::optional<double> smallest_noticed() const;
+  /// The same, for an error in the change from `before`.
+  std::optional<double> smallest_noticed(const std::vector<double>& before) const;
 
   /// For values whose share is above 1.
   Difference explain(const std::vector<double>& values) const;
   std::vector<double> allowed() const;
+  /// The same, without the last rounding.
+  std::vector<double> doubt() const;
 
  private:
+  /// Whether, for each element, the reference or some member gives no number.
+  bool is_unbounded() const;
   double deviation(std::size_t index, double value) const;
+  /// The deviation that the last rounding does not explain.
+  double excess(std::size_t index, double value) const;
+  double leeway(std::size_t index) const;
   double element_share(std::size_t index, double value) const;
+  double slope_limit() const;
+  double total_share(const std::vector<double>& values) const;
+  double total(const double* values) const;
   /// The error's component along the expected tensor, weighted as the slope test weights it.
   double slope(const double* values) const;
   void weigh();
 
   Value expected_;
   std::size_t count_;
+  DType dtype_;
+  Format format_;
+  double last_rounding_;
   int members_[2] = {};
   std::vector<double> squares_[2];
   std::vector<double> largest_;
   std::vector<double> sigma_;
+  bool chaotic_ = false;
 
   /// The first chunk, kept until there is a sigma to weigh it by.
-  std::vector<Value> unweighed_;
+  std::vector<Value> first_chunk_;
   /// expected / sigma^2, by the sigma that was known when the latest members were added.
   std::vector<double> weights_;
   bool weights_are_stale_ = false;
@@ -54,6 +79,9 @@ class Spread {
   double largest_slope_ = 0;
   double slope_squares_ = 0;
   int slopes_ = 0;
+
+  std::optional<double> total_floor_;
+  double largest_total_ = 0;
 };
 
 }  // namespace twinstep

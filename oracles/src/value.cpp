@@ -26,8 +26,8 @@ Buffer::Pool& Buffer::pool() {
 }
 
 Buffer::Buffer(std::int64_t count) {
-  const int size_class =
-      static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count - 1) | 7));
+  const int size_class = static_cast<int>(
+      std::bit_width(static_cast<std::uint64_t>(std::max<std::int64_t>(count, 1) - 1) | 7));
   Header*& free = pool().free[size_class];
   if (free != nullptr) {
     header_ = std::exchange(free, free->next_free);
@@ -40,20 +40,6 @@ Buffer::Buffer(std::int64_t count) {
 
 void Buffer::recycle(Header* header) {
   header->next_free = std::exchange(pool().free[header->size_class], header);
-}
-
-std::int64_t Value::count() const {
-  std::int64_t elements = 1;
-  for (int axis = 0; axis < rank; ++axis) elements *= sizes[axis];
-  return elements;
-}
-
-bool Value::is_dense() const {
-  std::int64_t expected = 1;
-  for (int axis = rank - 1; axis >= 0; expected *= sizes[axis--]) {
-    if (sizes[axis] != 1 && strides[axis] != expected) return false;
-  }
-  return true;
 }
 
 namespace {
@@ -134,6 +120,7 @@ void merge_axes(std::span<Value> views) {
 }
 
 void copy_into(const Value& from, const Value& to) {
+  if (from.count() == 0) return;
   Value views[] = {from, to};
   merge_axes(views);
   const int last = views[0].rank - 1;
@@ -173,7 +160,7 @@ Value broadcast(const Value& value, const Value& like) {
 Value compact(const Value& value) {
   Value view = value;
   for (int axis = 0; axis < view.rank; ++axis) {
-    if (view.strides[axis] == 0) view.sizes[axis] = 1;
+    if (view.strides[axis] == 0) view.sizes[axis] = std::min(view.sizes[axis], 1);
   }
   return view;
 }

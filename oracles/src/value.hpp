@@ -24,6 +24,7 @@ class Buffer {
     if (header_ != nullptr && --header_->owners == 0) recycle(header_);
   }
 
+  bool is_shared() const { return header_->owners > 1; }
   double* data() const { return reinterpret_cast<double*>(header_ + 1); }
 
  private:
@@ -47,8 +48,19 @@ struct Value {
   std::int32_t sizes[max_rank] = {};
   std::int32_t strides[max_rank] = {};
 
-  std::int64_t count() const;
-  bool is_dense() const;
+  std::int64_t count() const {
+    std::int64_t elements = 1;
+    for (int axis = 0; axis < rank; ++axis) elements *= sizes[axis];
+    return elements;
+  }
+
+  bool is_dense() const {
+    std::int64_t expected = 1;
+    for (int axis = rank - 1; axis >= 0; expected *= sizes[axis--]) {
+      if (sizes[axis] != 1 && strides[axis] != expected) return false;
+    }
+    return true;
+  }
 };
 
 /// Gives a value this shape, row-major, on the data that it has.

@@ -33,11 +33,12 @@ std::string describe(const Difference& difference) {
   std::string line =
       text("{}: expected {:.{}g}, {}, allowed ±{:.2g}", element, difference.expected + 0.0, digits,
            actual, difference.allowed < 1e-28 ? 0 : difference.allowed);
+  if (!difference.note.empty()) line += "\n" + difference.note;
   if (difference.scale) {
     return line + text("\nno element stands out, but together they are {:.7g} times the expected",
                        *difference.scale);
   }
-  if (difference.elements > 1)
+  if (difference.elements > 1 && difference.wrong > 0)
     line += text("\nwrong in {} of {} elements", difference.wrong, difference.elements);
   return line;
 }
@@ -66,7 +67,8 @@ std::string short_path(const std::string& location) {
 }  // namespace
 
 bool is_dim(const Choice& choice) {
-  return choice.kind == ChoiceKind::size && choice.name != "first_step";
+  return choice.kind == ChoiceKind::size && choice.name != "first_step" &&
+         choice.name != "micro_batches";
 }
 
 std::string describe(const Finding& finding) {
@@ -76,6 +78,7 @@ std::string describe(const Finding& finding) {
   if (failure.wrong_tensors.size() > 1) {
     lines += row("also", join({failure.wrong_tensors.begin() + 1, failure.wrong_tensors.end()}));
   }
+  lines += row("pattern", join(failure.diagnosis, "; "));
   lines += row("detail", failure.detail);
   std::vector<std::string> places(failure.locations.size());
   std::transform(failure.locations.begin(), failure.locations.end(), places.begin(), short_path);
@@ -86,11 +89,21 @@ std::string describe(const Finding& finding) {
   lines += row("printed", failure.printed);
   lines += row("backtrace", join(failure.backtrace, "\n"));
   lines += row("case", describe_choices(finding.choices, matters));
+  lines += row("passes",
+               failure.passes_with.empty() ? "" : "with " + join(failure.passes_with, ", or "));
+  constexpr std::size_t most_earlier = 3;
+  if (finding.earlier.size() > most_earlier)
+    lines += row("after", text("{} earlier cases", finding.earlier.size()));
+  for (const Choices& earlier : finding.earlier) {
+    if (finding.earlier.size() <= most_earlier)
+      lines += row("after", describe_choices(earlier, matters) + ", in the same process");
+  }
   const std::string original = describe_choices(finding.original, is_dim);
   if (original != describe_choices(finding.choices, is_dim)) lines += row("found at", original);
   if (!finding.recurs) {
-    lines += row("note",
-                 "it did not recur in a fresh process: it depends on chance or on an earlier case");
+    lines +=
+        row("note",
+            "it did not recur in a fresh process: it depends on chance, or on a case long before");
   }
   return lines + row("replay", finding.replay_command);
 }

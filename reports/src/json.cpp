@@ -31,6 +31,8 @@ Json to_object(const Finding& finding) {
   }
   object["count"] = finding.count;
   object["recurs"] = finding.recurs;
+  object["earlier_cases"] = finding.earlier.size();
+  object["also_seen_as"] = finding.also_seen_as;
   object["reproducer"] = finding.reproducer.empty() ? Json() : Json(finding.reproducer);
   object["replay"] = finding.replay_command.empty() ? Json() : Json(finding.replay_command);
   return object;

@@ -6,8 +6,46 @@
 
 namespace twinstep {
 
+namespace {
+
+/// Each case's figure rests on a few noisy runs, so the very smallest is partly luck.
+constexpr std::size_t cases_to_notice = 5;
+constexpr std::size_t most_other_symptoms = 8;
+
+void count_output(OutputSummary& output, const Scrutiny& scrutiny, DType dtype) {
+  ++output.judged;
+  output.inconclusive += scrutiny.inconclusive ? 1 : 0;
+  if (!scrutiny.noticed) return;
+  const std::string precision(spell(dtype));
+  std::vector<double>& sharpest = output.sharpest[precision];
+  sharpest.insert(std::upper_bound(sharpest.begin(), sharpest.end(), *scrutiny.noticed),
+                  *scrutiny.noticed);
+  sharpest.resize(std::min(sharpest.size(), cases_to_notice));
+  output.noticed[precision] = sharpest.back();
+}
+
+}  // namespace
+
+Finding finding_of(std::string target, const Case& subject, Failure failure) {
+  Finding finding{std::move(target), std::move(failure), subject.choices, {}, 1, true, {}, {}};
+  for (const Case& earlier : subject.earlier) finding.earlier.push_back(earlier.choices);
+  return finding;
+}
+
+void count_repeat(Finding& finding, const Failure& failure) {
+  ++finding.count;
+  std::vector<std::string>& others = finding.also_seen_as;
+  if (same_finding(finding.failure, failure) || others.size() == most_other_symptoms) return;
+  std::string line = text("{}: {}", spell(failure.kind), failure.title);
+  if (!failure.locations.empty()) line += text(" ({})", file_name(failure.locations[0]));
+  if (std::find(others.begin(), others.end(), line) == others.end())
+    others.push_back(std::move(line));
+}
+
 void count_case(TargetSummary& target, const Judgement& judgement) {
   ++target.cases;
+  for (const auto& [name, scrutiny] : judgement.outputs)
+    count_output(target.outputs[name], scrutiny, judgement.dtype);
   switch (judgement.verdict) {
     case Verdict::pass:
       ++target.passed;

@@ -25,6 +25,56 @@ std::string describe(const std::string& name, const Array& array) {
               twinstep::describe(array.shape), join(shown, " "));
 }
 
+std::vector<std::string> describe_terms(const Contract& contract) {
+  std::vector<std::string> terms;
+  const auto add_if = [&](bool holds, std::string term) {
+    if (holds) terms.push_back(std::move(term));
+  };
+  const auto add_each = [&](const std::vector<std::string>& names, std::string_view form) {
+    for (const std::string& name : names) terms.push_back(text(fmt::runtime(form), name));
+  };
+  const Arithmetic& arithmetic = contract.arithmetic;
+  add_if(contract.master_weights, "master weights");
+  add_if(contract.accumulates_gradients, "accumulates gradients");
+  add_if(arithmetic.fast_math, "fast math");
+  add_if(arithmetic.rounds == Rounds::outputs, "rounds only outputs");
+  add_if(arithmetic.rounds == Rounds::outputs_and_operands, "rounds only outputs and operands");
+  add_each(arithmetic.stochastic, "rounds {} stochastically");
+  add_each(arithmetic.sums_in_storage, "sums {} in storage");
+  add_if(arithmetic.longest_serial_sum.has_value(),
+         text("serial sums of up to {}", arithmetic.longest_serial_sum.value_or(0)));
+  add_each(contract.deterministic, "{} deterministic");
+  for (const StorageRule& rule : contract.storage)
+    terms.push_back(
+        text("{} in {}", rule.tensors, rule.dtype ? spell(*rule.dtype) : "the case's dtype"));
+  add_each(contract.on_host, "{} on the host");
+  add_each(contract.may_overwrite, "may overwrite {}");
+  for (const StrideRule& rule : contract.strides)
+    terms.push_back(text("{} strides for {}", spell(rule.strides), rule.tensors));
+  add_if(contract.int32_offsets, "32-bit offsets");
+  for (const AlignmentRule& rule : contract.alignment)
+    terms.push_back(text("{} aligned to {}", rule.tensors, counted(rule.bytes, "byte")));
+  for (const AliasRule& rule : contract.may_alias)
+    terms.push_back(text("{} may alias {}", rule.tensor, rule.input));
+  add_if(!contract.dynamic.empty(),
+         "dynamic " + (any_matches(contract.dynamic, "*") ? "sizes" : join(contract.dynamic)));
+  add_if(!contract.micro_batches.empty(), "micro-batches of " + contract.micro_batches);
+  add_each(contract.constant, "constant {}");
+  add_if(contract.stream_ordered, "stream-ordered");
+  terms.insert(terms.end(), contract.constraints.begin(), contract.constraints.end());
+  return terms;
+}
+
+std::string describe(const std::string& name, const Layout& layout) {
+  std::vector<std::string> parts;
+  if (!layout.strides.empty())
+    parts.push_back("has the strides " + twinstep::describe(layout.strides));
+  if (layout.offset != 0)
+    parts.push_back(text("starts {} past an aligned address", counted(layout.offset, "byte")));
+  if (!layout.alias.empty()) parts.push_back("shares the memory of " + layout.alias);
+  return text("  {} {}\n", name, join(parts));
+}
+
 }  // namespace
 
 std::string describe(const TargetSummary& target) {
@@ -52,23 +102,38 @@ std::string describe(const TargetSummary& target) {
   return lines;
 }
 
+std::string describe_outputs(const TargetSummary& target) {
+  if (target.outputs.empty()) return {};
+  std::size_t width = 6;
+  std::vector<std::string> precisions;
+  for (const auto& entry : target.outputs) width = std::max(width, entry.first.size());
+  for (const DType dtype : {f32, tf32, f16, bf16}) {
+    const std::string name(spell(dtype));
+    if (std::any_of(target.outputs.begin(), target.outputs.end(),
+                    [&](const auto& entry) { return entry.second.noticed.contains(name); }))
+      precisions.push_back(name);
+  }
+  std::string lines = text("  {:<{}}  inconclusive", "output", width);
+  for (const std::string& precision : precisions) lines += text("  {:>7}", precision);
+  lines += precisions.empty() ? "\n" : "  (smallest relative error noticed)\n";
+  for (const auto& [name, output] : target.outputs) {
+    lines +=
+        text("  {:<{}}  {:>11.1f}%", name, width,
+             100.0 * static_cast<double>(output.inconclusive) / static_cast<double>(output.judged));
+    for (const std::string& precision : precisions)
+      lines += output.noticed.contains(precision) ? text("  {:>7.1e}", output.noticed.at(precision))
+                                                  : text("  {:>7}", "-");
+    lines += "\n";
+  }
+  return lines;
+}
+
 std::string describe(const Listing& listing) {
   const Contract& contract = listing.contract;
   std::vector<std::string> domain;
   for (const Choice& choice : listing.domain)
     domain.push_back(choice.name + "=" + describe_domain(choice));
-  std::vector<std::string> terms;
-  if (contract.master_weights) terms.emplace_back("master weights");
-  if (contract.accumulates_gradients) terms.emplace_back("accumulates gradients");
-  if (contract.fast_math) terms.emplace_back("fast math");
-  for (const StorageRule& rule : contract.storage) {
-    terms.push_back(
-        text("{} in {}", rule.tensors, rule.dtype ? spell(*rule.dtype) : "the case's dtype"));
-  }
-  for (const std::string& tensors : contract.on_host) terms.push_back(tensors + " on the host");
-  for (const std::string& tensors : contract.may_overwrite)
-    terms.push_back("may overwrite " + tensors);
-  terms.insert(terms.end(), contract.constraints.begin(), contract.constraints.end());
+  const std::vector<std::string> terms = describe_terms(contract);
   return text("{}\n  reference  {}\n  domain     {}\n  dtypes     {}\n  calls      {}\n{}",
               listing.name, listing.reference, join(domain, " "), spell_all(contract.dtypes),
               spell_all(contract.calls),
@@ -77,6 +142,11 @@ std::string describe(const Listing& listing) {
 
 std::string describe_ending(const RunSummary& summary) {
   std::string lines;
+  for (const Finding& finding : summary.findings) {
+    if (finding.also_seen_as.empty()) continue;
+    lines += text("{}: \"{}\" probably also explains:\n  {}\n", finding.target,
+                  finding.failure.title, join(finding.also_seen_as, "\n  "));
+  }
   for (const KnownFinding& known : summary.known) {
     if (known.count == 0) continue;
     lines += text("known: {} in {}, {}: {}\n", spell(known.kind), known.kernel,
@@ -99,8 +169,14 @@ std::string describe_tensors(const Case& subject, const Failure& failure,
                              const Evidence& evidence) {
   std::string lines;
   for (std::size_t index = 0; index < subject.calls.size(); ++index) {
-    lines += text("\ncall {}: {}\n", index + 1, spell(subject.calls[index].kind));
-    for (const auto& [name, array] : subject.calls[index].inputs) lines += describe(name, array);
+    const Call& call = subject.calls[index];
+    lines += text("\ncall {}: {}{}\n", index + 1, spell(call.kind),
+                  call.parts.empty() ? "" : ", in parts of " + describe(call.parts));
+    for (const auto& [name, array] : call.inputs) lines += describe(name, array);
+    for (const auto& [name, layout] : call.layouts) lines += describe(name, layout);
+    if (const auto& overflow = call.overflow)
+      lines += text("  element {} of {} is set to {}\n", overflow->index, overflow->tensor,
+                    overflow->value);
   }
   for (const std::string& name : failure.wrong_tensors) {
     lines += text("\n{}\n", name);

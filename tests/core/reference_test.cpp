@@ -67,7 +67,25 @@ TEST(Reference, EveryMisuseNamesItsOpAndValues) {
       {[](Reference& r, Tensor x) { r.loss(x); }, "loss: the loss is [2, 3]; reduce it"},
       {[](Reference& r, Tensor) { r.param("x", {1}); }, "the name 'x' is already taken"},
       {[](Reference& r, Tensor) { r.input("a/b", {1}); }, "'a/b' is no valid name"},
-      {[](Reference& r, Tensor) { r.input("y", {0}); }, "a tensor of shape [0] is not supported"},
+      {[](Reference& r, Tensor) { r.input("y", {-1}); }, "a tensor of shape [-1] is not supported"},
+      {[](Reference&, Tensor x) {
+         cat({x, x.transpose(0, 1)});
+       },
+       "cat: [2, 3] and [3, 2] may differ only on axis 0"},
+      {[](Reference&, Tensor x) { topk(x, 4); }, "topk: x is [2, 3], so axis -1 has no 4 elements"},
+      {[](Reference&, Tensor x) { dropout(x, 1); }, "dropout: p must be at least 0, and below 1"},
+      {[](Reference&, Tensor x) { rope(x, arange(2)); }, "needs an even last size"},
+      {[](Reference&, Tensor x) {
+         conv1d(x.unsqueeze(0), zeros({1, 2, 4}));
+       },
+       "smaller than the kernel, [4]"},
+      {[](Reference&, Tensor x) { with_vjp(x, {x}, [](Tensor g) { return std::vector{sum(g)}; }); },
+       "input 0 is [2, 3] but its gradient is []"},
+      {[](Reference& r, Tensor x) { r.assign(x, x); }, "only a tensor from r.buffer()"},
+      {[](Reference& r, Tensor) {
+         r.param("bias", {1}), r.optimizer(param_group("g", {"bais"}, sgd()));
+       },
+       "did you mean 'bias'?"},
       {[](Reference& r, Tensor) { r.dim("N", 5, 4); }, "'N' has no possible value"},
       {[](Reference& r, Tensor) { r.dim("N", 1, 4), r.dim("N", 1, 5); },
        "'N' is drawn from 1..5, but was drawn from 1..4"},

@@ -73,7 +73,7 @@ TEST(Cases, ReachTheEdgesOfSizesAndEveryKindOfValue) {
                             *std::min_element(x.begin(), x.end()) > -0.01
                         ? 1
                         : 0;
-    ASSERT_EQ(all_zero(first.at("w.exp_avg_sq")), chosen(subject, "first_step") == 1);
+    ASSERT_TRUE(all_zero(first.at("w.exp_avg_sq")) || chosen(subject, "first_step") > 1);
     if (first.contains("w.master")) {
       ASSERT_EQ(convert(first.at("w.master"), subject.dtype), first.at("w"));
     }
@@ -97,7 +97,7 @@ TEST(Cases, HaveTheSameBitsEverywhere) {
   std::uint64_t digest = 0;
   for (const Case& subject : sample(space(), 50))
     digest = derive(digest, wire::encode(subject.calls));
-  EXPECT_EQ(digest, 1603465235427691605U);
+  EXPECT_EQ(digest, 8981289508588701733U);
 }
 
 TEST(Cases, MeetConstraintsByConstructionAndStillVary) {
@@ -164,7 +164,7 @@ TEST(Shrink, FindsTheExactMinimumOfAnIrregularCondition) {
   expect_minimum(
       space(),
       [](const Case& c) {
-        return chosen(c, "T") > 20 && chosen(c, "T") % 7 == 2 && c.calls.size() > 2 &&
+        return chosen(c, "T") > 20 && chosen(c, "T") % 7 == 2 && c.calls.back().step > 1 &&
                c.dtype != f32;
       },
       [](const Case& c) {

@@ -1,8 +1,9 @@
-twinstep_test(harness_tests SOURCES layout_test.cpp LIBRARIES twinstep_process)
+twinstep_test(harness_tests SOURCES placement_test.cpp LIBRARIES twinstep_process)
 
 set(here ${CMAKE_CURRENT_BINARY_DIR})
 twinstep_module(misbehaving SOURCES modules/misbehaving.cu DIRECTORY ${here})
 twinstep_module(contracts SOURCES modules/contracts.cu DIRECTORY ${here})
+twinstep_module(rivals SOURCES modules/rivals.cu DIRECTORY ${here})
 
 twinstep_module(no_ptx SOURCES modules/tiny.cu DIRECTORY ${here})
 set_target_properties(no_ptx_module PROPERTIES CUDA_ARCHITECTURES 80-real)

@@ -14,6 +14,7 @@ PLANTED = BUILD / "modules" / "planted.so"
 FIXTURES = BUILD / "tests" / "harness"
 MISBEHAVING = FIXTURES / "misbehaving.so"
 CONTRACTS = FIXTURES / "contracts.so"
+RIVALS = FIXTURES / "rivals.so"
 
 
 def marked_line(file, mark):

@@ -1,4 +1,4 @@
-#include "worker/layout.hpp"
+#include "worker/placement.hpp"
 
 #include "support/models.hpp"
 
@@ -19,35 +19,46 @@ std::vector<std::pair<long, long>> offsets(const std::vector<ByteRange>& ranges)
   return result;
 }
 
-TEST(Layout, ATransposedPaddedMatrixIsOneRunForEachColumn) {
-  const Layout layout(memory, u8, {3, 2}, {1, 4});
-  EXPECT_THAT(offsets(layout.runs()), ElementsAre(Pair(0, 3), Pair(4, 7)));
-  EXPECT_THAT(offsets(gaps({memory, memory + 9}, layout.runs())),
+TEST(Placement, ATransposedPaddedMatrixIsOneRunForEachColumn) {
+  const Placement placed(memory, u8, {3, 2}, {1, 4});
+  EXPECT_THAT(offsets(placed.runs()), ElementsAre(Pair(0, 3), Pair(4, 7)));
+  EXPECT_THAT(offsets(gaps({memory, memory + 9}, placed.runs())),
               ElementsAre(Pair(3, 4), Pair(7, 9)));
-  EXPECT_EQ(layout.address_of({2, 1}), memory + 6);
+  EXPECT_EQ(placed.address_of({2, 1}), memory + 6);
 
   const std::vector<std::uint8_t> dense{1, 2, 3, 4, 5, 6};
   std::vector<std::uint8_t> image(7);
-  layout.scatter(dense.data(), image.data());
+  placed.scatter(dense.data(), image.data());
   EXPECT_THAT(image, ElementsAre(1, 3, 5, 0, 2, 4, 6));
   std::vector<std::uint8_t> again(6);
-  layout.gather(image.data(), again.data());
+  placed.gather(image.data(), again.data());
   EXPECT_EQ(again, dense);
 }
 
-TEST(Layout, TheStrideOfAnAxisOfSizeOneDoesNotMatter) {
-  const Layout layout(memory, f32, {1, 5}, {0, 1});
-  EXPECT_TRUE(layout.is_row_major());
-  EXPECT_THAT(offsets(layout.runs()), ElementsAre(Pair(0, 20)));
+TEST(Placement, TheStrideOfAnAxisOfSizeOneDoesNotMatter) {
+  const Placement placed(memory, f32, {1, 5}, {0, 1});
+  EXPECT_TRUE(placed.is_row_major());
+  EXPECT_THAT(offsets(placed.runs()), ElementsAre(Pair(0, 20)));
 }
 
-TEST(Layout, RefusesOverlapAndTheWrongRank) {
+TEST(Placement, FarRowsGetWindowsOfTheirOwnAndARepeatedRowIsOneRun) {
+  std::vector<char> wide(1 << 21);
+  const Placement far(wide.data(), u8, {2, 2, 2}, {1 << 20, 3, 1});
+  EXPECT_EQ(far.windows().size(), 2);
+  std::vector<std::uint8_t> image(far.image_size());
+  far.scatter(std::vector<std::uint8_t>{1, 2, 3, 4, 5, 6, 7, 8}.data(), image.data());
+  EXPECT_THAT(image, ElementsAre(1, 2, 0, 3, 4, 5, 6, 0, 7, 8));
+  EXPECT_THAT(offsets(Placement(memory, u8, {5, 3}, {0, 1}).runs()), ElementsAre(Pair(0, 3)));
+  EXPECT_THAT(offsets(Placement(memory, u8, {0, 3}, {4, 1}).runs()), ElementsAre(Pair(0, 0)));
+}
+
+TEST(Placement, RefusesOverlapAndTheWrongRank) {
   EXPECT_THAT(usage_error([] {
-                static_cast<void>(Layout(memory, u8, {3, 2}, {1, 2}));
+                static_cast<void>(Placement(memory, u8, {3, 2}, {1, 2}));
               }),
               HasSubstr("overlap"));
   EXPECT_THAT(usage_error([] {
-                static_cast<void>(Layout(memory, u8, {3, 2}, {1}));
+                static_cast<void>(Placement(memory, u8, {3, 2}, {1}));
               }),
               HasSubstr("one per axis"));
 }

@@ -45,7 +45,7 @@ class ReproducerTest(ProgramTest):
         self.assertRegex(shown["text"], r"call 1: evaluate\n  gain +fp32 +\[33\]")
 
     def test_a_folder_is_a_regression_suite(self):
-        self.check(PLANTED, "planted/g*", code=1)
+        self.check(PLANTED, "planted/gr*", code=1)
         report = self.report("replay", "twinstep-corpus", "--module", PLANTED, code=1)
         self.assertEqual(len(report["findings"]), 2)
         (self.folder / "empty").mkdir()
@@ -111,9 +111,8 @@ class ReproducerTest(ProgramTest):
             numpy.testing.assert_allclose(file["expected/y"][()], softmax, rtol=1e-9)
             within = abs(file["actual/y"][()] - softmax) <= file["envelope/y"][()]
             self.assertFalse(within.all())
-            self.assertEqual(
-                json.loads(file["calls"][0]), [{"kind": "evaluate", "inputs": {"x": "x"}}]
-            )
+            (call,) = json.loads(file["calls"][0])
+            self.assertEqual((call["kind"], call["inputs"]), ("evaluate", {"x": "x"}))
 
     @needs_h5py
     def test_an_edit_is_noted_and_judged_afresh(self):

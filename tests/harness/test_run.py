@@ -47,7 +47,7 @@ class RunTest(ProgramTest):
         self.assert_clean(self.check(CONTRACTS, "mlp", "--checks", "none", code=0), 20)
 
     def test_the_number_of_jobs_changes_nothing(self):
-        for target, code in (("planted/*", 1), ("mlp", 0)):
+        for target, code in (("planted/[gm]*", 1), ("mlp", 0)):
             one, three = (
                 self.check(PLANTED, target, "--jobs", jobs, code=code, cases=40) for jobs in (1, 3)
             )
@@ -62,7 +62,7 @@ class RunTest(ProgramTest):
         )
 
     def test_fail_fast_stops_at_the_first_finding(self):
-        report = self.check(PLANTED, "planted/*", "--fail-fast", code=1, cases=200)
+        report = self.check(PLANTED, "planted/g*", "--fail-fast", code=1, cases=200)
         self.assertEqual([target["failed"] for target in report["targets"]], [1])
 
     def test_a_time_limit_replaces_the_number_of_cases(self):
@@ -95,7 +95,7 @@ class RunTest(ProgramTest):
             " beta1=0.5..0.99 beta2=0.5..0.999 eps=1e-08..0.1 weight_decay=0..0.5 steps=1..3\n"
             "  dtypes     fp32, tf32, fp16, bf16\n"
             "  calls      forward_backward, update\n"
-            "  contract   master weights; accumulates gradients\n",
+            "  contract   master weights; accumulates gradients; dynamic sizes\n",
         )
         self.assertEqual(report["targets"][0]["domain"]["B"], {"min": 1, "max": 128})
 

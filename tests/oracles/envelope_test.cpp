@@ -1,52 +1,10 @@
-#include <oracles/envelope.hpp>
-#include <oracles/evaluate.hpp>
-
-#include "support/models.hpp"
+#include "support/trial.hpp"
 
 #include <algorithm>
 #include <bit>
 
 namespace twinstep::testing {
 namespace {
-
-using Values = std::vector<double>;
-
-/// Judges an edited copy of a function's exact result.
-struct Trial {
-  Trial(const Body& body, DType dtype, std::uint64_t seed = 1)
-      : precision(dtype),
-        model(model_of(body)),
-        inputs(random_inputs(model, seed, storage_of(dtype))) {}
-
-  Values exact() const {
-    return to_doubles(evaluate(make_stage(model, CallKind::evaluate), inputs).at("y"));
-  }
-  Array stored(const Values& values) const {
-    return array_of(shape_of(model, *find_port(model, "y")), values, storage_of(precision));
-  }
-  StageVerdict judge_all(const Array& actual) const {
-    return judge_stage(make_stage(model, CallKind::evaluate), inputs, {{"y", actual}},
-                       {precision, {}, fast_math});
-  }
-  OutputVerdict judge(const Values& values) const {
-    return judge_all(stored(values)).outputs.at(0);
-  }
-  OutputVerdict judge_scaled(double factor) const {
-    Values values = exact();
-    for (double& value : values) value *= factor;
-    return judge(values);
-  }
-  void set(const std::string& name, const std::function<double(double)>& change) {
-    Values values = to_doubles(inputs.at(name));
-    std::transform(values.begin(), values.end(), values.begin(), change);
-    inputs[name] = array_of(inputs[name].shape, values, inputs[name].dtype);
-  }
-
-  DType precision;
-  Model model;
-  Arrays inputs;
-  bool fast_math = false;
-};
 
 void product(Reference& r) {
   r.output("y", linear(r.input("x", {16, 64}), r.input("w", {16, 64})));
@@ -135,7 +93,7 @@ TEST(Envelope, AScalarMayBeRoundedToTheStorageFormat) {
 TEST(Envelope, TheHardwaresTanhPassesOnlyUnderFastMath) {
   Trial trial([](Reference& r) { r.output("y", tanh(r.input("x", {500}))); }, f32);
   EXPECT_EQ(trial.judge_scaled(1 - 0x1p-11).verdict, Verdict::fail);
-  trial.fast_math = true;
+  trial.arithmetic.fast_math = true;
   EXPECT_EQ(trial.judge_scaled(1 - 0x1p-11).verdict, Verdict::pass);
   EXPECT_EQ(trial.judge_scaled(1.01).verdict, Verdict::fail);
 }
@@ -162,7 +120,7 @@ TEST(Envelope, FlashAttentionsBackwardPasses) {
     const Array dq = convert(evaluate(make_stage(flash, CallKind::evaluate), inputs).at("dq"), f32);
     const Arrays actual{{"y", inputs.at("rounded")}, {"q.grad", dq}};
     for (const OutputVerdict& output :
-         judge_stage(make_stage(model, CallKind::forward_backward), inputs, actual, {}).outputs) {
+         judge_call(model, CallKind::forward_backward, {}, inputs, actual, {}).outputs) {
       EXPECT_EQ(output.verdict, Verdict::pass) << seed;
     }
   }
@@ -208,6 +166,25 @@ TEST(Envelope, WhereZerosWouldPassTheVerdictIsInconclusive) {
   EXPECT_EQ(trial.judge_scaled(std::nan("")).verdict, Verdict::fail);
 }
 
+// As x * a - mean * a, the result is off by an ulp of x over sqrt(eps). Noisy runs stop near 1.
+TEST(Envelope, ANormOfAConstantRowFarFromZeroIsChaoticAndLeavesOtherRowsJudged) {
+  Trial trial(normalized, f32);
+  Values x = to_doubles(trial.inputs.at("x"));
+  std::fill_n(x.begin(), 64, 5.4e6);
+  trial.inputs["x"] = array_of({4, 64}, x, f32);
+  Values y = trial.exact();
+  std::fill_n(y.begin(), 64, -58.0);
+  EXPECT_EQ(trial.judge(y).verdict, Verdict::pass);
+  y.back() += 1e-3;
+  EXPECT_EQ(trial.judge(y).difference.value().index, (Extents{3, 63}));
+}
+
+TEST(Envelope, WhereNoisyRunsOverflowTheVerdictIsInconclusive) {
+  Trial trial([](Reference& r) { r.output("y", softmax(r.input("x", {8}) * 3, 0)); }, f32);
+  trial.set("x", [](double x) { return x * 1e12; });
+  EXPECT_EQ(trial.judge(trial.exact()).verdict, Verdict::inconclusive);
+}
+
 TEST(Envelope, ATrueZeroIsJudgedByTheSizeOfItsTerms) {
   const Trial trial(
       [](Reference& r) {
@@ -240,8 +217,8 @@ TEST(Envelope, AReluOnItsEdgeMayGoEitherWay) {
         r.output("y", where(r.input("x", {2}) * 3 - r.input("z", {2}) > 0, 5.0, 7.0));
       },
       f32);
-  trial.inputs["x"] = array_of({2}, {1, 1}, f32);
-  trial.inputs["z"] = array_of({2}, {3, 2}, f32);
+  trial.inputs["x"] = array_of({2}, {0.1, 1}, f32);
+  trial.inputs["z"] = array_of({2}, {0.3, 2}, f32);
   EXPECT_EQ(trial.judge({5, 5}).verdict, Verdict::pass);
   EXPECT_EQ(trial.judge({7, 5}).verdict, Verdict::pass);
   EXPECT_EQ(trial.judge({7, 7}).verdict, Verdict::fail);

@@ -96,6 +96,37 @@ const std::map<std::string, Function> functions{
      [](Inputs& in) {
        return embedding(in.r.labels("tokens", {in.a, 3}, in.b), in({in.b, in.c}));
      }},
+    {"clamp", [](Inputs& in) { return clamp(in.x(), in({in.c}) - 1, 0.5); }},
+    {"cumsum", [](Inputs& in) { return cumsum(in.x(), 1); }},
+    {"cat",
+     [](Inputs& in) {
+       return cat({in.x(), in({in.a, 2, in.c})}, 1);
+     }},
+    {"index_add",
+     [](Inputs& in) {
+       return index_add(in.x(), 1, in.r.labels("i", {3}, in.b), in({in.a, 3, in.c}));
+     }},
+    {"topk",
+     [](Inputs& in) {
+       return topk(in({in.a, in.b + 1}), 2).values;
+     }},
+    {"softplus", [](Inputs& in) { return softplus(2 * in.x()); }},
+    {"binary_cross_entropy",
+     [](Inputs& in) { return binary_cross_entropy(in.positive() / 2.5, in.x()); }},
+    {"binary_with_logits",
+     [](Inputs& in) {
+       return binary_cross_entropy_with_logits(in.x(), in.x(), {}, Reduction::none, in({in.c}));
+     }},
+    {"own_vjp",
+     [](Inputs& in) {
+       const Tensor x = in.x();
+       const Tensor w = in({in.c});
+       const Tensor y = with_vjp(exp(x * w), {x, w}, [&](Tensor g) {
+         const Tensor inner = g * exp(x * w);
+         return std::vector{inner * w, sum(inner * x, {0, 1})};
+       });
+       return y * y + x;
+     }},
     {"relu", [](Inputs& in) { return relu(in.x()); }},
     {"gelu", [](Inputs& in) { return gelu(2 * in.x()); }},
     {"gelu_tanh", [](Inputs& in) { return gelu(2 * in.x(), Approximate::tanh); }},
@@ -202,6 +233,12 @@ TEST(Gradients, FollowPyTorchAtKinksAndTies) {
   EXPECT_THAT(gradient([](Tensor x) { return maximum(x, 2); }), ElementsAre(0, 0.5, 0.5));
   EXPECT_THAT(gradient([](Tensor x) { return x * x.detach(); }), ElementsAre(0, 2, 2));
   EXPECT_THAT(gradient([](Tensor x) { return x.detach(); }), ElementsAre(0, 0, 0));
+  EXPECT_THAT(gradient([](Tensor x) { return clamp(x, 0, 1); }), ElementsAre(1, 0, 0));
+  EXPECT_THAT(gradient([](Tensor x) { return max(x, 0).values; }), ElementsAre(0, 1, 0));
+  EXPECT_THAT(gradient([](Tensor x) {
+                return with_vjp(round(x) * x, {x}, [](Tensor g) { return std::vector{3 * g}; });
+              }),
+              ElementsAre(3, 3, 3));
 }
 
 }  // namespace

@@ -27,6 +27,8 @@ struct Format {
   double smallest;  ///< The step between subnormals.
 };
 Format format_of(DType dtype);
+/// The step between the values of a format at this magnitude.
+double ulp(const Format& format, double value);
 
 using Extents = std::vector<std::int64_t>;
 
@@ -51,6 +53,9 @@ Array make_array(DType dtype, Extents shape, std::span<const double> values);
 std::vector<double> to_doubles(const Array& array);
 void to_doubles(const Array& array, double* out);
 Array convert(const Array& array, DType dtype);
+/// `length` indices of one axis, from `first`.
+Array slice(const Array& array, std::size_t axis, std::int64_t first, std::int64_t length);
+Array concatenate(const std::vector<Array>& parts, std::size_t axis);
 
 /// Every byte of memory that a target must write before it reads: a NaN in each float format.
 inline constexpr std::uint8_t poison_byte = 0xFF;

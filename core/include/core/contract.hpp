@@ -1,7 +1,9 @@
 // What a target needs and promises, as data.
 #pragma once
 
+#include <core/layout.hpp>
 #include <core/stage.hpp>
+#include <twinstep/target.hpp>
 
 namespace twinstep {
 
@@ -11,18 +13,62 @@ struct StorageRule {
   TWINSTEP_FIELDS(tensors, dtype)
 };
 
+TWINSTEP_SPELLINGS(Strides, "dense", "padded", "outer", "any")
+
+struct StrideRule {
+  std::string tensors;
+  Strides strides = Strides::dense;
+  TWINSTEP_FIELDS(tensors, strides)
+};
+
+struct AlignmentRule {
+  std::string tensors;
+  int bytes = 0;
+  TWINSTEP_FIELDS(tensors, bytes)
+};
+
+struct AliasRule {
+  std::string tensor;
+  std::string input;
+  TWINSTEP_FIELDS(tensor, input)
+};
+
+/// Where a target may round to 16 bits.
+enum class Rounds { anywhere, outputs_and_operands, outputs };
+TWINSTEP_SPELLINGS(Rounds, "anywhere", "outputs_and_operands", "outputs")
+
+/// The terms that the envelope depends on.
+struct Arithmetic {
+  bool fast_math = false;
+  Rounds rounds = Rounds::anywhere;
+  std::vector<std::string> stochastic;
+  std::vector<std::string> sums_in_storage;
+  std::optional<int> longest_serial_sum;
+  TWINSTEP_FIELDS(fast_math, rounds, stochastic, sums_in_storage, longest_serial_sum)
+};
+
 struct Contract {
   std::vector<DType> dtypes{f32};
   std::vector<StorageRule> storage;
   bool master_weights = false;
   bool accumulates_gradients = false;
-  bool fast_math = false;
+  Arithmetic arithmetic;
+  std::vector<std::string> deterministic;
   std::vector<std::string> on_host;
   std::vector<std::string> may_overwrite;
+  std::vector<StrideRule> strides;
+  bool int32_offsets = false;
+  std::vector<AlignmentRule> alignment;
+  std::vector<AliasRule> may_alias;
+  std::vector<std::string> dynamic;
+  std::string micro_batches;
+  std::vector<std::string> constant;
+  bool stream_ordered = false;
   std::vector<std::string> constraints;
   std::vector<CallKind> calls;
-  TWINSTEP_FIELDS(dtypes, storage, master_weights, accumulates_gradients, fast_math, on_host,
-                  may_overwrite, constraints, calls)
+  TWINSTEP_FIELDS(dtypes, storage, master_weights, accumulates_gradients, arithmetic, deterministic,
+                  on_host, may_overwrite, strides, int32_offsets, alignment, may_alias, dynamic,
+                  micro_batches, constant, stream_ordered, constraints, calls)
 };
 
 bool offers(const Contract& contract, CallKind call);
@@ -35,5 +81,17 @@ DType storage_dtype(const Contract& contract, const Model& model, const Port& po
 /// parameters have master copies, and a fused step has no gradients of its parameters.
 bool is_materialized(const Contract& contract, const Model& model, const Port& port,
                      DType precision);
+
+Strides accepted_strides(const Contract& contract, const Model& model, const Port& port);
+/// Nothing if the contract leaves it at that of an allocation.
+std::optional<int> accepted_alignment(const Contract& contract, const std::string& tensor);
+/// Whether a target could be given `port` in this layout.
+bool accepts(const Contract& contract, const Model& model, const Port& port, DType precision,
+             const Layout& layout);
+
+/// The axis of a port that has the size which the contract splits into micro-batches, if one has.
+/// Throws UsageError if the port depends on that size in any other way.
+std::optional<std::size_t> micro_batch_axis(const Contract& contract, const Model& model,
+                                            const Port& port);
 
 }  // namespace twinstep

@@ -17,12 +17,14 @@ struct Op {
   std::string_view name;
   int arity = 0;
   Primitive primitive = Primitive::none;
-  /// The gradient of one input; it may still have the output's broadcast shape. Null where no
-  /// gradient flows.
+  /// The gradient of one input; it may still have the output's broadcast shape. Null, or no
+  /// tensor, where no gradient flows.
   Tensor (*vjp)(const Application& node, Tensor gradient, int input) = nullptr;
   /// For a composite: the same result from simpler ops, in the noisiest form that correct code
   /// takes. Its inner values are fp32 unless they are marked as stored.
   Tensor (*decompose)(const Application& node) = nullptr;
+  /// Whether it has kinks or ties, where correct code may choose otherwise than PyTorch.
+  bool has_choices = false;
 };
 
 /// Throws UsageError for an unknown name.
@@ -33,6 +35,7 @@ inline std::string stand_in(const Op* op) { return std::string(op->name); }
 inline void restore(const Op*& op, const std::string& name) { op = &find_op(name); }
 
 namespace detail {
+struct Recording;
 struct DimAccess {
   static std::int64_t value(Dim dim) { return dim.value_; }
   static std::int32_t expression(Dim dim) { return dim.expression_; }
@@ -118,6 +121,10 @@ struct Graph {
 /// A size as an expression over the drawn ones, such as "(heads * D)".
 std::string describe(const Graph& graph, Dim dim);
 
+/// The drawn size that `dim` is, or nothing if it is a literal or is computed.
+std::optional<std::string_view> drawn_name(const Graph& graph, Dim dim);
+bool depends_on(const Graph& graph, Dim dim, std::string_view drawn);
+
 /// A node as its rules see it. It is a copy, since the rules add nodes.
 struct Application : Node {
   Application(const Graph& graph, NodeId id) : Node(graph.nodes[id]), output(tensor_at(id)) {}
@@ -138,6 +145,10 @@ class Building {
   /// How many ops are in progress. Only the outermost one's line is the user's.
   int depth = 0;
   const char* last_file = nullptr;
+  /// Null unless a reference's body is running.
+  detail::Recording* recording = nullptr;
+  /// Rules then leave kinks and ties to a lottery.
+  bool any_choice = false;
 
  private:
   Building* outer_;

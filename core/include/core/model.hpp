@@ -20,9 +20,17 @@ enum class Role {
   step_number,
   output,
   loss,
+  frozen,
+  buffer,
+  dropout_mask,  ///< Written by the target, and read by the reference.
 };
 TWINSTEP_SPELLINGS(Role, "input", "labels", "upstream", "parameter", "master", "gradient", "state",
-                   "hyperparameter", "step_number", "output", "loss")
+                   "hyperparameter", "step_number", "output", "loss", "frozen", "buffer",
+                   "dropout_mask")
+
+/// What the integers of a port with the role `labels` are.
+enum class Integers { classes, mask, offsets, permutation };
+TWINSTEP_SPELLINGS(Integers, "classes", "mask", "offsets", "permutation")
 
 struct Port {
   std::string name;
@@ -32,8 +40,15 @@ struct Port {
   std::optional<double> low;
   std::optional<double> high;
   std::optional<std::int64_t> ignore_index;
-  std::optional<NodeId> updated;  ///< Its value after the optimizer's step.
-  TWINSTEP_FIELDS(name, role, node, owner, low, high, ignore_index, updated)
+  /// Its value after the optimizer's step; for a buffer, after the phase of that node.
+  std::optional<NodeId> updated;
+  Integers integers = Integers::classes;
+  std::optional<NodeId> scores;  ///< For labels: what a loss compares them with, classes last.
+  std::optional<NodeId> rate;    ///< For a dropout mask: the chance that an element is dropped.
+  bool scheduled = false;        ///< For a hyperparameter: it may change between steps.
+  bool masked = false;           ///< For an input: some elements may be -inf.
+  TWINSTEP_FIELDS(name, role, node, owner, low, high, ignore_index, updated, integers, scores, rate,
+                  scheduled, masked)
 };
 
 struct Model {
@@ -42,7 +57,8 @@ struct Model {
   std::vector<Port> ports;
   Choices choices;
   std::map<std::string, Dim, std::less<>> computed_sizes;
-  TWINSTEP_FIELDS(reference, graph, ports, choices, computed_sizes)
+  std::optional<NodeId> loss_scale;
+  TWINSTEP_FIELDS(reference, graph, ports, choices, computed_sizes, loss_scale)
 };
 
 /// The port that holds the number of the optimizer's step.
@@ -57,6 +73,17 @@ Extents shape_of(const Model& model, const Port& port);
 bool has_role(const Model& model, Role role);
 inline bool has_optimizer(const Model& model) { return has_role(model, Role::step_number); }
 bool is_parameter_gradient(const Model& model, const Port& port);
+/// Whether a tensor keeps its values from one batch to the next.
+bool is_lasting(const Model& model, const Port& port);
+/// Whether two models have the same tensors, and differ only in the sizes of those that do not
+/// last.
+bool have_same_state(const Model& a, const Model& b);
+/// Whether a tensor is data that comes with each batch.
+inline bool is_batch_input(Role role) {
+  return role == Role::input || role == Role::labels || role == Role::upstream;
+}
+/// Whether the graph has a kink or a tie.
+bool has_choices(const Graph& graph);
 
 /// Throws UsageError unless evaluating the model is safe. For models that come from a file.
 void validate(const Model& model);

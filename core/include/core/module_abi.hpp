@@ -8,7 +8,7 @@
 
 namespace twinstep::abi {
 
-inline constexpr std::uint32_t version = 1;
+inline constexpr std::uint32_t version = 2;
 inline constexpr const char* entry_point = "twinstep_module";
 
 /// Valid until the next call of the function that returned it.
@@ -69,7 +69,10 @@ struct TensorSpec {
   DType dtype = f32;
   Extents shape;
   bool on_host = false;
-  TWINSTEP_FIELDS(name, role, dtype, shape, on_host)
+  Layout layout;
+  TWINSTEP_FIELDS(name, role, dtype, shape, on_host, layout)
+
+  bool operator==(const TensorSpec&) const = default;
 };
 
 /// All that a target learns of a case, but for the values.
@@ -78,7 +81,18 @@ struct InstanceSpec {
   std::map<std::string, std::int64_t, std::less<>> dims;
   std::map<std::string, std::string, std::less<>> options;
   std::vector<TensorSpec> tensors;
-  TWINSTEP_FIELDS(dtype, dims, options, tensors)
+  std::uint64_t seed = 0;
+  TWINSTEP_FIELDS(dtype, dims, options, tensors, seed)
+
+  bool operator==(const InstanceSpec&) const = default;
+};
+
+/// Where a call stands among those of its instance.
+struct Position {
+  std::int32_t call = 0;
+  std::int32_t micro_batch = 0;
+  std::int32_t micro_batches = 1;
+  TWINSTEP_FIELDS(call, micro_batch, micro_batches)
 };
 
 using Scalars = std::map<std::string, double, std::less<>>;
@@ -89,10 +103,11 @@ struct Invoke {
   std::string target;
   Hook hook = Hook::call;
   CallKind call = CallKind::forward_backward;
-  std::optional<InstanceSpec> instance;  ///< Given with `set_up`.
+  std::optional<InstanceSpec> instance;  ///< Given with `set_up`, and whenever it changes.
   Scalars scalars;
   std::uint64_t stream = 0;
-  TWINSTEP_FIELDS(target, hook, call, instance, scalars, stream)
+  Position position;
+  TWINSTEP_FIELDS(target, hook, call, instance, scalars, stream, position)
 };
 
 struct Outcome {

@@ -10,6 +10,8 @@ enum class Primitive {
   constant,
   size,
   arange,
+  /// Zeros, except in a noisy run that may settle ties as it likes. Its `number` is a Lottery.
+  lottery,
   // Views.
   identity,
   reshape,
@@ -29,11 +31,15 @@ enum class Primitive {
   equal,
   where,
   amax,
+  /// From (x, a tie-breaker): the indices of the largest elements along an axis, in order.
+  top,
   // Arithmetic.
   add,
   subtract,
   multiply,
   divide,
+  floor,
+  round,
   pow,
   sqrt,
   exp,
@@ -45,8 +51,17 @@ enum class Primitive {
   cos,
   // Sums.
   sum,
+  cumsum,
   matmul,
   scatter_add,
+};
+
+enum class Lottery {
+  order,  ///< Numbers that rank tied elements.
+  coin,   ///< 0 or 1.
+  /// A coin in every other run, and otherwise 0. It is for choices that are each valid by
+  /// themselves, but not all at once.
+  stray,
 };
 
 }  // namespace twinstep

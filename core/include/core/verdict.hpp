@@ -40,7 +40,9 @@ struct Difference {
   bool unwritten = false;
   /// Set where each element is within its allowance, but together they are off by this factor.
   std::optional<double> scale;
-  TWINSTEP_FIELDS(tensor, index, expected, actual, allowed, wrong, elements, unwritten, scale)
+  /// Set where another test than that of the envelope failed: what it found.
+  std::string note;
+  TWINSTEP_FIELDS(tensor, index, expected, actual, allowed, wrong, elements, unwritten, scale, note)
 };
 
 struct Failure {
@@ -56,20 +58,36 @@ struct Failure {
   std::string printed;
   std::vector<std::string> backtrace;
   std::string last_launch;
+  std::int32_t step = 1;  ///< Which of the case's steps it was in.
+  /// What the wrong elements share, and what sets the failing cases apart.
+  std::vector<std::string> diagnosis;
+  /// Changes to the case, such as "N=32", that make it pass.
+  std::vector<std::string> passes_with;
   TWINSTEP_FIELDS(kind, title, detail, kernel, locations, call, moment, difference, wrong_tensors,
-                  printed, backtrace, last_launch)
+                  printed, backtrace, last_launch, step, diagnosis, passes_with)
 };
 
 bool share_a_wrong_tensor(const Failure& a, const Failure& b);
-/// Whether two failures count as one finding.
+/// Whether two failures are the same fault, seen in the same way.
 bool same_finding(const Failure& a, const Failure& b);
+/// Whether one bug probably explains both, though it may show in two ways.
+bool same_cause(const Failure& a, const Failure& b);
 
 /// The outputs of the call that failed. Replay never relies on them.
 struct Evidence {
   Arrays expected;
   Arrays actual;
   Arrays envelope;
-  TWINSTEP_FIELDS(expected, actual, envelope)
+  Arrays before;  ///< What the outputs that a call updates held before it. It is not stored.
+  TWINSTEP_FIELDS(expected, actual, envelope, before)
+};
+
+/// How well one case tested one output.
+struct Scrutiny {
+  bool inconclusive = false;
+  /// The smallest relative error, common to all elements, that would have failed.
+  std::optional<double> noticed;
+  TWINSTEP_FIELDS(inconclusive, noticed)
 };
 
 struct Judgement {
@@ -80,7 +98,17 @@ struct Judgement {
   Evidence evidence;
   /// The largest error of any output, as a share of what is allowed.
   double error_share = 0;
-  TWINSTEP_FIELDS(verdict, reason, failure, known, evidence, error_share)
+  DType dtype = f32;
+  std::map<std::string, Scrutiny, std::less<>> outputs;
+  TWINSTEP_FIELDS(verdict, reason, failure, known, evidence, error_share, dtype, outputs)
 };
+
+/// For a case that was not judged.
+inline Judgement unjudged(Verdict verdict, std::string reason) {
+  Judgement judgement;
+  judgement.verdict = verdict;
+  judgement.reason = std::move(reason);
+  return judgement;
+}
 
 }  // namespace twinstep

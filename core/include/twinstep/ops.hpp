@@ -1,9 +1,10 @@
-// The ops of the reference language. They have PyTorch's names, defaults and semantics.
+// The basic ops of the reference language. They have PyTorch's names, defaults and semantics.
 #pragma once
 
 #include <twinstep/tensor.hpp>
 
-#include <optional>
+#include <functional>
+#include <vector>
 
 namespace twinstep {
 
@@ -27,6 +28,14 @@ Tensor tanh(Operand x);
 Tensor sigmoid(Operand x);
 Tensor sin(Operand x);
 Tensor cos(Operand x);
+Tensor log1p(Operand x);
+Tensor expm1(Operand x);
+Tensor floor(Operand x);
+/// Ties go to the even neighbour.
+Tensor round(Operand x);
+Tensor clamp(Operand x, Operand low, Operand high);
+Tensor clamp_min(Operand x, Operand low);
+Tensor clamp_max(Operand x, Operand high);
 
 // Comparisons give 0 or 1.
 Tensor operator==(Operand a, Operand b);
@@ -35,8 +44,13 @@ Tensor operator<(Operand a, Operand b);
 Tensor operator<=(Operand a, Operand b);
 Tensor operator>(Operand a, Operand b);
 Tensor operator>=(Operand a, Operand b);
+Tensor operator&(Operand a, Operand b);
+Tensor operator|(Operand a, Operand b);
+Tensor operator~(Operand x);
 Tensor where(Operand condition, Operand if_true, Operand if_false);
 Tensor masked_fill(Operand x, Operand mask, Operand value);
+Tensor tril(Operand x, Dim diagonal = 0);
+Tensor triu(Operand x, Dim diagonal = 0);
 
 /// The integers from 0 to `count` - 1.
 Tensor arange(Dim count, detail::SourceLine line = {});
@@ -61,42 +75,47 @@ Tensor var(Operand x, const Over& over = {}, int correction = 1, bool keepdim = 
 Tensor amax(Operand x, const Over& over = {}, bool keepdim = false);
 Tensor amin(Operand x, const Over& over = {}, bool keepdim = false);
 Tensor logsumexp(Operand x, const Over& over, bool keepdim = false);
+Tensor cumsum(Operand x, int axis);
+
+struct ValuesAndIndices {
+  Tensor values;
+  Tensor indices;
+};
+/// Sorted. Of equal elements, the first comes first.
+ValuesAndIndices topk(Operand x, Dim k, int axis = -1, bool largest = true);
+ValuesAndIndices max(Operand x, int axis, bool keepdim = false);
+ValuesAndIndices min(Operand x, int axis, bool keepdim = false);
+Tensor argmax(Operand x, int axis, bool keepdim = false);
+
+Tensor gather(Operand x, int axis, Operand index);
+Tensor index_select(Operand x, int axis, Operand index);
+/// An element that several indices name is undefined, and is not judged.
+Tensor scatter(Operand x, int axis, Operand index, Operand source);
+Tensor scatter_add(Operand x, int axis, Operand index, Operand source);
+Tensor index_add(Operand x, int axis, Operand index, Operand source);
+Tensor one_hot(Operand indices, Dim classes);
+/// How many of the sorted `boundaries` lie below each element, or with `right` not above it.
+Tensor bucketize(Operand x, Operand boundaries, bool right = false);
+
+Tensor full(const Shape& shape, Operand value);
+Tensor zeros(const Shape& shape, detail::SourceLine line = {});
+Tensor cat(const std::vector<Tensor>& parts, int axis = 0, detail::SourceLine line = {});
+Tensor stack(const std::vector<Tensor>& parts, int axis = 0, detail::SourceLine line = {});
+std::vector<Tensor> split(Operand x, const std::vector<Dim>& sizes, int axis = 0);
+std::vector<Tensor> chunk(Operand x, int chunks, int axis = 0);
+/// `amounts` holds a pair, before and after, for each axis from the last one backwards.
+Tensor pad(Operand x, const std::vector<Dim>& amounts, Operand value = 0);
+Tensor flip(Operand x, int axis);
+Tensor repeat_interleave(Operand x, Dim repeats, int axis);
 
 Tensor matmul(Operand a, Operand b);
-/// `weight` is [out, in].
-Tensor linear(Operand x, Operand weight, Tensor bias = {});
-Tensor embedding(Operand indices, Operand weight);
 
-enum class Approximate { none, tanh };
-Tensor relu(Operand x);
-Tensor gelu(Operand x, Approximate approximate = Approximate::none);
-Tensor silu(Operand x);
-Tensor softmax(Operand x, int axis);
-Tensor log_softmax(Operand x, int axis);
+/// `result`, with a gradient of your own. `vjp` gets the result's gradient, and returns one for
+/// each of `inputs`, or no tensor where none flows. Nothing else that `result` depends on gets any.
+Tensor with_vjp(Operand result, const std::vector<Tensor>& inputs,
+                const std::function<std::vector<Tensor>(Tensor)>& vjp);
 
-Tensor layer_norm(Operand x, const Shape& normalized_shape, Tensor weight = {}, Tensor bias = {},
-                  Operand eps = 1e-5);
-/// The default `eps` is PyTorch's for fp32.
-Tensor rms_norm(Operand x, const Shape& normalized_shape, Tensor weight = {},
-                Operand eps = 0x1p-23);
-
-enum class Reduction { none, mean, sum };
-
-class CrossEntropyOptions {
- public:
-  /// Rows with this label add nothing. Once it is given, the generated labels include it.
-  CrossEntropyOptions& ignore_index(std::int64_t label) { return ignore_index_ = label, *this; }
-  CrossEntropyOptions& reduction(Reduction kind) { return reduction_ = kind, *this; }
-
-  std::optional<std::int64_t> ignore_index() const { return ignore_index_; }
-  Reduction reduction() const { return reduction_; }
-
- private:
-  std::optional<std::int64_t> ignore_index_;
-  Reduction reduction_ = Reduction::mean;
-};
-
-/// `logits` is [C], [N, C] or [N, C, ...]; `labels` has that shape without C.
-Tensor cross_entropy(Operand logits, Operand labels, const CrossEntropyOptions& options = {});
+/// `training`, except in a target's `evaluate`.
+Tensor if_training(Operand training, Operand evaluating);
 
 }  // namespace twinstep

@@ -77,15 +77,33 @@ class Reference {
   Option option(std::string_view name, const std::vector<std::string>& values, Line line = {});
   /// A scalar that the target gets on the host. Cases shrink towards `usual`.
   Tensor hyper(std::string_view name, double usual, Range range, Line line = {});
+  /// The same, but it may change from step to step.
+  Tensor schedule(std::string_view name, double usual, Range range, Line line = {});
 
   /// Data that changes with every batch.
   Tensor input(std::string_view name, const Shape& shape, Range range = Range::any(),
                Line line = {});
-  /// Integers from 0 to `classes` - 1: labels, tokens or, with two classes, a mask.
+  /// An input that a mask has been applied to: some of its elements may be -inf.
+  Tensor masked_input(std::string_view name, const Shape& shape, Line line = {});
+  /// Integers from 0 to `classes` - 1: labels, tokens, indices or lengths.
   Tensor labels(std::string_view name, const Shape& shape, Dim classes, Line line = {});
+  /// Zeros and ones, in the patterns that masks have.
+  Tensor mask(std::string_view name, const Shape& shape, Line line = {});
+  /// Where each of `count` packed sequences starts, and then `total`. Some may be empty.
+  Tensor offsets(std::string_view name, Dim count, Dim total, Line line = {});
+  /// Each integer below `count`, once.
+  Tensor permutation(std::string_view name, Dim count, Line line = {});
   /// Its gradient is checked, as "NAME.grad", and the optimizer updates it.
   Tensor param(std::string_view name, const Shape& shape, Range range = Range::any(),
                Line line = {});
+  /// A parameter that gets no gradient, and that no call may change.
+  Tensor frozen(std::string_view name, const Shape& shape, Range range = Range::any(),
+                Line line = {});
+  /// State that is no parameter, such as running statistics.
+  Tensor buffer(std::string_view name, const Shape& shape, Range range = Range::any(),
+                Line line = {});
+  /// What a training step leaves in a buffer. Inside an optimizer, what the update leaves there.
+  void assign(Tensor buffer, Operand value);
   /// Has the gradient of an input checked too, and returns that input.
   Tensor requires_grad(Operand input);
 
@@ -93,7 +111,10 @@ class Reference {
   void loss(Operand value);
   /// A checked result. With no loss, backward starts from a random gradient, "NAME.grad".
   void output(std::string_view name, Operand value);
-  /// Applies to every parameter, wherever in the body it is given.
+  /// Backward starts from this scalar, a hyperparameter or a buffer, and the update divides by it.
+  /// An update that finds a gradient which is not finite leaves parameters and state as they are.
+  void scale_loss(Operand scale);
+  /// Applies to every parameter, wherever in the body it is given. Several run in turn.
   void optimizer(Optimizer step, Line line = {});
 
   Scope scope(std::string_view name);

@@ -57,26 +57,39 @@ enum class Padding {
   persistent,  ///< Whatever the target puts there.
 };
 
-/// Tensors are dense and row-major unless they are bound. Asking for an unknown name, or for
-/// another type than the contract's, stops the run with a message. `void` matches every type.
+/// Tensors are dense and row-major unless the contract or `bind` says otherwise. Asking for an
+/// unknown name, or for another type than the contract's, stops the run with a message. `void`
+/// matches every type.
 class Step {
  public:
   explicit Step(detail::Invocation& invocation) : invocation_(invocation) {}
 
   DType dtype() const;
+  /// In `set_up`, a dynamic size is the largest that any call will have.
   int dim(std::string_view name) const;
   bool flag(std::string_view name) const;
   std::string option(std::string_view name) const;
   float hyper(std::string_view name) const;
   /// The number of this optimizer step, from 1. A case may start at a later one.
   int step_number() const;
-  /// A non-blocking stream. The device is idle before each call, and is waited for after it.
+  /// For the target's random numbers. It is the same in all calls of an instance.
+  std::uint64_t seed() const;
+  /// Counts the calls of this instance, from 1.
+  int call_number() const;
+  /// Under `micro_batches`: which part of the batch this is, from 0, and how many there are.
+  int micro_batch() const;
+  int micro_batches() const;
+  /// A non-blocking stream. Unless the target is `stream_ordered`, the device is idle before each
+  /// call, and is waited for after it.
   CUstream_st* stream() const;
 
   /// The names of the parameters, in the reference's order.
   std::vector<std::string> params() const;
   std::vector<std::int64_t> shape(std::string_view name) const;
   std::int64_t numel(std::string_view name) const;
+  /// In elements. A negative axis counts from the end.
+  std::vector<std::int64_t> strides(std::string_view name) const;
+  std::int64_t stride(std::string_view name, int axis) const;
 
   /// Any tensor by its full name, such as "w.exp_avg".
   template <class T>

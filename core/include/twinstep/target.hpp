@@ -11,6 +11,14 @@ namespace detail {
 struct TargetDefinition;
 }
 
+/// The strides that a target accepts for a tensor.
+enum class Strides {
+  dense,   ///< Row-major, with no gaps.
+  padded,  ///< Row-major, with gaps between rows and planes.
+  outer,   ///< Any on all axes but the last, whose elements are neighbours.
+  any,     ///< Any on every axis. Tensors that are only read may have strides of 0.
+};
+
 /// Wherever a method takes `tensors`, that is a name or a pattern such as "*.grad".
 class Target {
  public:
@@ -35,6 +43,40 @@ class Target {
   Target on_host(std::string_view tensors) const;
   /// A call may destroy these inputs.
   Target may_overwrite(std::string_view tensors) const;
+
+  /// These may come with other strides, which `Step::strides` gives. The last match wins.
+  Target strides(std::string_view tensors, Strides accepted) const;
+  /// No element lies 2^31 elements or more from the first of its tensor.
+  Target int32_offsets() const;
+  /// Their addresses, and the strides that leave gaps, are multiples of only this many bytes.
+  /// Otherwise addresses are multiples of 256, and strides are any.
+  Target alignment(std::string_view tensors, int bytes) const;
+  /// `tensor` may be given the memory of `input`, to work in place or to read the same values.
+  Target may_alias(std::string_view tensor, std::string_view input) const;
+
+  /// These sizes may change from call to call. With no `set_up`, all may that shape no state.
+  Target dynamic(std::string_view dims) const;
+  /// A batch may come in parts along this size, one `forward_backward` for each. After the last,
+  /// the loss and the gradients must be those of the whole batch.
+  Target micro_batches(std::string_view dim) const;
+  /// These hyperparameters keep their first value, though the reference has them on a schedule.
+  Target constant(std::string_view hyperparameters) const;
+  /// Inputs are ready, and results are read, only in the order of `Step::stream`.
+  Target stream_ordered() const;
+
+  /// These results have the same bits in every run and every instance.
+  Target deterministic(std::string_view tensors = "*") const;
+  /// All values between the inputs and the results are fp32, and the results round to nearest.
+  Target rounds_only_outputs() const;
+  /// The same, except that matrix products take their operands in the case's dtype.
+  Target rounds_only_outputs_and_operands() const;
+  /// The calls that write these round only their outputs, and round these at random, from
+  /// `Step::seed`.
+  Target rounds_stochastically(std::string_view tensors) const;
+  /// The sums that make these results are kept in their own dtype, as 16-bit atomics keep them.
+  Target sums_in_storage(std::string_view tensors) const;
+  /// No accumulator adds more terms than this one after another. Longer sums are trees of such.
+  Target longest_serial_sum(int terms) const;
 
   /// Only cases that meet the condition are made: "B*T*C % 1024 == 0", "dtype == f32 || K >= 8".
   Target require(std::string_view condition) const;

@@ -1,6 +1,8 @@
 // Everything that a module needs to define references and targets.
 #pragma once
 
+#include <twinstep/layers.hpp>
+#include <twinstep/losses.hpp>
 #include <twinstep/ops.hpp>
 #include <twinstep/optimizers.hpp>
 #include <twinstep/reference.hpp>

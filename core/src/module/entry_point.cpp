@@ -34,7 +34,11 @@ abi::Bytes reply_with(const Message& message) {
 abi::Bytes catalog() {
   abi::Catalog result;
   for (const auto& reference : registry().references) result.references.push_back(reference.first);
-  for (const TargetDefinition& target : registry().targets) result.targets.push_back(target.entry);
+  for (const TargetDefinition& target : registry().targets) {
+    Contract& contract = result.targets.emplace_back(target.entry).contract;
+    // With no set-up, nothing was made for the first sizes.
+    if (!target.set_up && contract.dynamic.empty()) contract.dynamic = {"*"};
+  }
   return reply_with(result);
 }
 
@@ -53,12 +57,12 @@ abi::Bytes build(abi::Bytes message) {
 
 void run_hook(const TargetDefinition& target, Invocation& invocation) {
   Step step(invocation);
+  if (invocation.request.instance) invocation.instance = std::move(*invocation.request.instance);
   switch (invocation.request.hook) {
     case abi::Hook::set_up_process:
       if (target.set_up_process) target.set_up_process();
       break;
     case abi::Hook::set_up:
-      invocation.instance = std::move(invocation.request.instance.value());
       if (target.set_up) target.set_up(step);
       break;
     case abi::Hook::call: target.calls.at(invocation.request.call)(step); break;

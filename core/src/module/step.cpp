@@ -85,6 +85,11 @@ int Step::step_number() const {
   return static_cast<int>(found->second);
 }
 
+std::uint64_t Step::seed() const { return invocation_.instance.seed; }
+int Step::call_number() const { return invocation_.request.position.call; }
+int Step::micro_batch() const { return invocation_.request.position.micro_batch; }
+int Step::micro_batches() const { return invocation_.request.position.micro_batches; }
+
 CUstream_st* Step::stream() const {
   return reinterpret_cast<CUstream_st*>(invocation_.request.stream);
 }
@@ -102,6 +107,19 @@ std::vector<std::int64_t> Step::shape(std::string_view name) const {
 }
 
 std::int64_t Step::numel(std::string_view name) const { return element_count(shape(name)); }
+
+std::vector<std::int64_t> Step::strides(std::string_view name) const {
+  const abi::TensorSpec& tensor = tensor_spec(invocation_.instance, name);
+  return tensor.layout.strides.empty() ? row_major_strides(tensor.shape) : tensor.layout.strides;
+}
+
+std::int64_t Step::stride(std::string_view name, int axis) const {
+  const Extents all = strides(name);
+  const auto rank = static_cast<int>(all.size());
+  if (axis < -rank || axis >= rank)
+    throw UsageError(text("'{}' is {}, and has no axis {}", name, describe(shape(name)), axis));
+  return all[axis < 0 ? axis + rank : axis];
+}
 
 float* Step::master(std::string_view name) {
   const std::string copy = text("{}.master", name);

@@ -38,7 +38,7 @@ Target Target::accumulates_gradients() const {
 }
 
 Target Target::fast_math() const {
-  definition_->entry.contract.fast_math = true;
+  definition_->entry.contract.arithmetic.fast_math = true;
   return *this;
 }
 
@@ -49,6 +49,76 @@ Target Target::on_host(std::string_view tensors) const {
 
 Target Target::may_overwrite(std::string_view tensors) const {
   definition_->entry.contract.may_overwrite.emplace_back(tensors);
+  return *this;
+}
+
+Target Target::strides(std::string_view tensors, Strides accepted) const {
+  definition_->entry.contract.strides.push_back({std::string(tensors), accepted});
+  return *this;
+}
+
+Target Target::int32_offsets() const {
+  definition_->entry.contract.int32_offsets = true;
+  return *this;
+}
+
+Target Target::alignment(std::string_view tensors, int bytes) const {
+  definition_->entry.contract.alignment.push_back({std::string(tensors), bytes});
+  return *this;
+}
+
+Target Target::may_alias(std::string_view tensor, std::string_view input) const {
+  definition_->entry.contract.may_alias.push_back({std::string(tensor), std::string(input)});
+  return *this;
+}
+
+Target Target::dynamic(std::string_view dims) const {
+  definition_->entry.contract.dynamic.emplace_back(dims);
+  return *this;
+}
+
+Target Target::micro_batches(std::string_view dim) const {
+  definition_->entry.contract.micro_batches = dim;
+  return *this;
+}
+
+Target Target::constant(std::string_view hyperparameters) const {
+  definition_->entry.contract.constant.emplace_back(hyperparameters);
+  return *this;
+}
+
+Target Target::stream_ordered() const {
+  definition_->entry.contract.stream_ordered = true;
+  return *this;
+}
+
+Target Target::deterministic(std::string_view tensors) const {
+  definition_->entry.contract.deterministic.emplace_back(tensors);
+  return *this;
+}
+
+Target Target::rounds_only_outputs() const {
+  definition_->entry.contract.arithmetic.rounds = Rounds::outputs;
+  return *this;
+}
+
+Target Target::rounds_only_outputs_and_operands() const {
+  definition_->entry.contract.arithmetic.rounds = Rounds::outputs_and_operands;
+  return *this;
+}
+
+Target Target::rounds_stochastically(std::string_view tensors) const {
+  definition_->entry.contract.arithmetic.stochastic.emplace_back(tensors);
+  return *this;
+}
+
+Target Target::sums_in_storage(std::string_view tensors) const {
+  definition_->entry.contract.arithmetic.sums_in_storage.emplace_back(tensors);
+  return *this;
+}
+
+Target Target::longest_serial_sum(int terms) const {
+  definition_->entry.contract.arithmetic.longest_serial_sum = terms;
   return *this;
 }
 

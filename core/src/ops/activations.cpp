@@ -49,9 +49,16 @@ constexpr Op gelu_tanh_backward_op{"gelu_tanh_backward", 2, Primitive::none, nul
 constexpr Op silu_backward_op{"silu_backward", 2, Primitive::none, nullptr,
                               times_slope<silu_slope>};
 
-const Op relu_op{"relu", 1, Primitive::none,
-                 [](App n, Tensor g, int) { return where(n[0] > 0, g, 0.0); },
-                 [](App n) { return maximum(n[0], 0.0); }};
+Tensor relu_vjp(App n, Tensor g, int) {
+  return at_kink(
+      where(n[0] > 0, g, 0.0), [&] { return n[0] == 0; }, [&] { return g; });
+}
+
+const Op relu_op{"relu", 1, Primitive::none, relu_vjp, [](App n) { return maximum(n[0], 0.0); },
+                 true};
+const Op softplus_op{"softplus", 1, Primitive::none,
+                     [](App n, Tensor g, int) { return g * sigmoid(n[0]); },
+                     [](App n) { return maximum(n[0], 0.0) + log1p(exp(-abs(n[0]))); }};
 const Op gelu_op{"gelu", 1, Primitive::none, by_backward_op<gelu_backward_op>,
                  [](App n) { return n[0] * normal_cdf(n[0]); }};
 const Op gelu_tanh_op{"gelu_tanh", 1, Primitive::none, by_backward_op<gelu_tanh_backward_op>,
@@ -67,12 +74,23 @@ Tensor activate(const Op& op, const Operand& x) {
 }  // namespace
 
 OpFamily activation_ops() {
-  return {&relu_op,          &gelu_op,          &gelu_tanh_op,         &silu_op,
-          &gelu_backward_op, &silu_backward_op, &gelu_tanh_backward_op};
+  return {&relu_op,          &gelu_op,          &gelu_tanh_op,          &silu_op,
+          &gelu_backward_op, &silu_backward_op, &gelu_tanh_backward_op, &softplus_op};
 }
 
 Tensor relu(Operand x) { return activate(relu_op, x); }
 Tensor silu(Operand x) { return activate(silu_op, x); }
+Tensor softplus(Operand x) { return activate(softplus_op, x); }
+
+Tensor logsigmoid(Operand x) {
+  const OpCall call("logsigmoid", x);
+  return -softplus(-x);
+}
+
+Tensor leaky_relu(Operand x, Operand negative_slope) {
+  const OpCall call("leaky_relu", x);
+  return where(x > 0, x, x * negative_slope);
+}
 
 Tensor gelu(Operand x, Approximate approximate) {
   return activate(approximate == Approximate::tanh ? gelu_tanh_op : gelu_op, x);

@@ -1,7 +1,6 @@
-// Cross entropy. The node takes logits with the classes last, and labels with a last size of 1.
-// It gives each row's loss. Its `number` is the ignored label, and its `extent` is 1 if the
-// reference named that label.
-#include "builder.hpp"
+// Losses over classes. The node of a plain cross entropy takes logits with the classes last, and
+// labels with a last size of 1. It gives each row's loss. Its `number` is the ignored label.
+#include "recording.hpp"
 
 namespace twinstep {
 namespace {
@@ -41,31 +40,79 @@ Tensor classes_last(Tensor logits) {
   return logits.permute(order);
 }
 
-}  // namespace
+enum class Scores { logits, log_probabilities };
 
-OpFamily loss_ops() { return {&cross_entropy_op, &backward_op}; }
+/// Each row's loss, with class weights and smoothing.
+Tensor weighted_losses(Tensor log_probabilities, Tensor label, Tensor label_weight,
+                       const detail::ClassLossSettings& settings) {
+  const bool weighted = settings.weight.defined();
+  const Tensor picked = -gather(log_probabilities, -1, label);
+  const Tensor losses = weighted ? picked * label_weight : picked;
+  if (!settings.label_smoothing.defined()) return losses;
+  const Tensor uniform =
+      -mean(weighted ? log_probabilities * settings.weight : log_probabilities, -1, true);
+  const Tensor kept = (1.0 - settings.label_smoothing) * losses;
+  return kept + settings.label_smoothing * uniform;
+}
 
-Tensor cross_entropy(Operand logits, Operand labels, const CrossEntropyOptions& options) {
-  const OpCall call("cross_entropy", logits);
+Tensor class_loss(std::string_view name, Scores kind, const Operand& given, Tensor labels,
+                  const detail::ClassLossSettings& settings) {
+  const OpCall call(name, given);
   call.need(labels);
   if (!node(labels).integer) call.fail("the labels must be integers, as made by r.labels()");
-  const Tensor scores = classes_last(logits);
+  const Tensor scores = classes_last(given);
   Shape rows = scores.shape();
   if (!rows.empty()) rows.pop_back();
   if (scores.dim() == 0 || !same_shape(rows, labels.shape())) {
     call.fail(
         text("logits are {} but labels are {}; labels need the shape of the logits without "
              "their classes, which are on axis 1",
-             describe(logits.shape()), describe(labels.shape())));
+             describe(given.shape()), describe(labels.shape())));
   }
-  const std::int64_t ignored = options.ignore_index().value_or(default_ignore_index);
+  const bool weighted = settings.weight.defined();
+  if (weighted && !same_shape(settings.weight.shape(), {scores.size(-1)})) {
+    call.fail(text("logits are {} but weight is {}; it needs one element for each class",
+                   describe(given.shape()), describe(settings.weight.shape())));
+  }
+  if (Port* port = detail::recording(call).labels_behind(labels)) {
+    if (settings.ignore_index) port->ignore_index = settings.ignore_index;
+    if (peek(labels.numel()) == peek(tensor_at(port->node).numel()) &&
+        port->high == peek(scores.size(-1)) - 1) {
+      port->scores = node_of(scores);
+    }
+  }
+
+  const std::int64_t ignored = settings.ignore_index.value_or(default_ignore_index);
   const Tensor column = labels.unsqueeze(-1);
-  const Tensor losses = add_node(cross_entropy_op, {scores, column}, column.shape());
-  node(losses).number = static_cast<double>(ignored);
-  node(losses).extent = options.ignore_index() ? 1 : 0;
-  if (options.reduction() == Reduction::none) return losses.reshape(rows);
-  if (options.reduction() == Reduction::sum) return sum(losses);
-  return sum(losses) / sum(labels != ignored);
+  Tensor counts = column != ignored;
+  Tensor losses;
+  if (kind == Scores::logits && !weighted && !settings.label_smoothing.defined()) {
+    losses = add_node(cross_entropy_op, {scores, column}, column.shape());
+    node(losses).number = static_cast<double>(ignored);
+  } else {
+    const Tensor label = where(counts, column, 0);
+    const Tensor label_weight =
+        weighted ? index_select(settings.weight, 0, label.flatten()).reshape(label.shape())
+                 : Tensor();
+    const Tensor logs = kind == Scores::logits ? log_softmax(scores, -1) : scores;
+    losses = where(counts, weighted_losses(logs, label, label_weight, settings), 0.0);
+    if (weighted) counts = where(counts, label_weight, 0.0);
+  }
+  if (settings.reduction == Reduction::mean) return sum(losses) / sum(counts);
+  return reduce_losses(losses.reshape(rows), settings.reduction);
+}
+
+}  // namespace
+
+OpFamily class_loss_ops() { return {&cross_entropy_op, &backward_op}; }
+
+Tensor cross_entropy(Operand logits, Operand labels, const CrossEntropyOptions& options) {
+  return class_loss("cross_entropy", Scores::logits, logits, labels, options.settings());
+}
+
+Tensor nll_loss(Operand log_probabilities, Operand labels, const CrossEntropyOptions& options) {
+  return class_loss("nll_loss", Scores::log_probabilities, log_probabilities, labels,
+                    options.settings());
 }
 
 }  // namespace twinstep

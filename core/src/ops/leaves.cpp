@@ -7,10 +7,25 @@ const Op input_op{"input", 0, Primitive::input};
 const Op constant_op{"constant", 0, Primitive::constant};
 const Op size_op{"size", 0, Primitive::size};
 const Op arange_op{"arange", 0, Primitive::arange};
+const Op lottery_op{"lottery", 0, Primitive::lottery};
 
 }  // namespace
 
-OpFamily leaf_ops() { return {&input_op, &constant_op, &size_op, &arange_op}; }
+OpFamily leaf_ops() { return {&input_op, &constant_op, &size_op, &arange_op, &lottery_op}; }
+
+Tensor lottery(const Shape& shape, Lottery kind) {
+  // It counts as integers, so that no rounding touches it.
+  const Tensor result = add_node(lottery_op, {}, shape, true);
+  node(result).number = static_cast<double>(kind);
+  return result;
+}
+
+Tensor full(const Shape& shape, Operand value) {
+  const OpCall call("full", value);
+  return value.expand(shape);
+}
+
+Tensor zeros(const Shape& shape, detail::SourceLine line) { return full(shape, {0.0, line}); }
 
 Tensor make_input(const Shape& shape, bool integer) {
   return add_node(input_op, {}, shape, integer);

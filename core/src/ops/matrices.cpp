@@ -4,13 +4,13 @@
 namespace twinstep {
 namespace {
 
-Tensor flip(Tensor matrices) { return matrices.transpose(-1, -2); }
+Tensor turned(Tensor matrices) { return matrices.transpose(-1, -2); }
 
 Tensor matmul_vjp(const Application& n, Tensor g, int input) {
-  if (input == 0) return matmul(g, flip(n[1]));
+  if (input == 0) return matmul(g, turned(n[1]));
   // The gradient of a transposed weight is transposed back. This form then leaves it row-major.
-  if (node(n[1]).op->primitive == Primitive::permute) return flip(matmul(flip(g), n[0]));
-  return matmul(flip(n[0]), g);
+  if (node(n[1]).op->primitive == Primitive::permute) return turned(matmul(turned(g), n[0]));
+  return matmul(turned(n[0]), g);
 }
 
 const Op matmul_op{"matmul", 2, Primitive::matmul, matmul_vjp};

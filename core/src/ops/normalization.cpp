@@ -1,6 +1,6 @@
-// Layer norm and RMS norm. The nodes take (x, eps) and only normalise; weight and bias follow as
-// ordinary ops, since correct code may round the normalised value before it applies them.
-#include "builder.hpp"
+// Layer, group, batch and RMS norm. The nodes take (x, eps) and only normalise; weight and bias
+// follow as ordinary ops, since correct code may round the normalised value before it applies them.
+#include "recording.hpp"
 
 #include <algorithm>
 
@@ -24,7 +24,8 @@ Normalized normalize(Tensor x, Tensor eps, const Axes& axes, Center center) {
     return {reloaded(x) * inverse, inverse};
   }
   const Tensor average = mean(x, axes, true);
-  const Tensor inverse = rsqrt(mean(square(x - average), axes, true) + eps);
+  const Tensor variance = mean(square(x - average), axes, true);
+  const Tensor inverse = rsqrt(with_drift(variance, average - mean(x, axes, true)) + eps);
   return {(reloaded(x) - average) * inverse, inverse};
 }
 
@@ -57,6 +58,16 @@ const Op layer_norm_op{"layer_norm", 2, Primitive::none, vjp<layer_norm_backward
 const Op rms_norm_op{"rms_norm", 2, Primitive::none, vjp<rms_norm_backward_op>,
                      forward<Center::no>};
 
+Tensor normalized_over(const OpCall& call, const Op& op, Tensor x, Tensor eps, const Axes& axes) {
+  if (eps.dim() != 0) call.fail(text("eps is {}, and must be a scalar", describe(eps.shape())));
+  return add_like(op, {x, eps.detach()}, axes);
+}
+
+Tensor affine(Tensor x, Tensor weight, Tensor bias) {
+  const Tensor scaled = weight.defined() ? x * weight : x;
+  return bias.defined() ? scaled + bias : scaled;
+}
+
 Tensor norm(const Op& op, const Operand& x, const Shape& normalized, Tensor weight, Tensor bias,
             Tensor eps) {
   const OpCall call(op.name, x);
@@ -72,16 +83,23 @@ Tensor norm(const Op& op, const Operand& x, const Shape& normalized, Tensor weig
     call.fail(text("x is {} but normalized_shape is {}; x must end in those sizes", describe(shape),
                    describe(normalized)));
   }
-  for (const auto& [name, affine] : {std::pair{"weight", weight}, {"bias", bias}}) {
-    if (affine.defined() && !same_shape(affine.shape(), normalized)) {
+  for (const auto& [name, given] : {std::pair{"weight", weight}, {"bias", bias}}) {
+    if (given.defined() && !same_shape(given.shape(), normalized)) {
       call.fail(text("{} is {} but normalized_shape is {}; they must be equal", name,
-                     describe(affine.shape()), describe(normalized)));
+                     describe(given.shape()), describe(normalized)));
     }
   }
-  if (eps.dim() != 0) call.fail(text("eps is {}, and must be a scalar", describe(eps.shape())));
-  Tensor result = add_like(op, {x, eps.detach()}, axes);
-  if (weight.defined()) result = result * weight;
-  return bias.defined() ? result + bias : result;
+  return affine(normalized_over(call, op, x, eps, axes), weight, bias);
+}
+
+/// A tensor with one element for each channel, as a view that broadcasts to `x`.
+Tensor per_channel(const OpCall& call, std::string_view name, Tensor values, Tensor x) {
+  if (!values.defined()) return values;
+  if (!same_shape(values.shape(), {x.size(1)})) {
+    call.fail(text("x is {} but {} is {}; it needs one element for each channel, on axis 1",
+                   describe(x.shape()), name, describe(values.shape())));
+  }
+  return along_axis(values, 1, x.dim());
 }
 
 }  // namespace
@@ -97,6 +115,43 @@ Tensor layer_norm(Operand x, const Shape& normalized_shape, Tensor weight, Tenso
 
 Tensor rms_norm(Operand x, const Shape& normalized_shape, Tensor weight, Operand eps) {
   return norm(rms_norm_op, x, normalized_shape, weight, {}, eps);
+}
+
+Tensor group_norm(Operand x, Dim groups, Tensor weight, Tensor bias, Operand eps) {
+  const OpCall call("group_norm", x);
+  if (x.dim() < 2 || peek(groups) < 1 || peek(x.size(1)) % peek(groups) != 0) {
+    call.fail(text("x is {}, and the channels on its axis 1 do not make {} of one size",
+                   describe(x.shape()), counted(peek(groups), "group")));
+  }
+  const Tensor grouped = x.reshape({x.size(0), groups, x.flatten(1).size(1) / groups});
+  const Tensor scale = per_channel(call, "weight", weight, x);
+  const Tensor shift = per_channel(call, "bias", bias, x);
+  return affine(normalized_over(call, layer_norm_op, grouped, eps, {2}).reshape(x.shape()), scale,
+                shift);
+}
+
+Tensor batch_norm(Operand x, Tensor running_mean, Tensor running_var, Tensor weight, Tensor bias,
+                  Operand momentum, Operand eps) {
+  const OpCall call("batch_norm", x);
+  if (x.dim() < 2) call.fail(text("x is {}, and needs channels on axis 1", describe(x.shape())));
+  if (running_mean.defined() != running_var.defined())
+    call.fail("give both running statistics, or neither");
+  Axes axes{0};
+  for (int axis = 2; axis < x.dim(); ++axis) axes.push_back(axis);
+  Tensor result = normalized_over(call, layer_norm_op, x, eps, axes);
+  if (running_mean.defined()) {
+    const Tensor centered = x - per_channel(call, "running_mean", running_mean, x);
+    result = if_training(result,
+                         centered * rsqrt(per_channel(call, "running_var", running_var, x) + eps));
+    Reference reference(detail::recording(call));
+    for (const auto& [running, batch] :
+         {std::pair{running_mean, mean(x, axes)}, {running_var, var(x, axes)}}) {
+      const Tensor kept = (1 - momentum) * running;
+      reference.assign(running, kept + momentum * batch);
+    }
+  }
+  const Tensor scale = per_channel(call, "weight", weight, x);
+  return affine(result, scale, per_channel(call, "bias", bias, x));
 }
 
 }  // namespace twinstep

@@ -11,7 +11,13 @@ using App = const Application&;
 
 Tensor amax_vjp(App n, Tensor g, int) {
   const Tensor is_largest = n[0] == n.output;
-  return where(is_largest, g / sum(is_largest, n.axes, true), 0.0);
+  const Tensor ties = sum(is_largest, n.axes, true);
+  if (!building().any_choice) return where(is_largest, g / ties, 0.0);
+  const Tensor rank = where(is_largest, lottery(n[0].shape(), Lottery::order), -1);
+  const Tensor wins = rank == amax(rank, n.axes, true);
+  // Among many ties, few runs would let a given element win. The strays show what it would get.
+  const Tensor strays = is_largest * (ties > 1) * lottery(n[0].shape(), Lottery::stray);
+  return where(strays, g, where(wins, g / sum(wins, n.axes, true), 0.0));
 }
 
 Tensor decompose_logsumexp(App n) {
@@ -22,7 +28,18 @@ Tensor decompose_logsumexp(App n) {
 
 const Op sum_op{"sum", 1, Primitive::sum,
                 [](App n, Tensor g, int) { return g.expand(n[0].shape()); }};
-const Op amax_op{"amax", 1, Primitive::amax, amax_vjp};
+const Op amax_op{"amax", 1, Primitive::amax, amax_vjp, nullptr, true};
+const Op cumsum_op{"cumsum", 1, Primitive::cumsum, [](App n, Tensor g, int) {
+                     return flip(cumsum(flip(g, n.axes[0]), n.axes[0]), n.axes[0]);
+                   }};
+/// From (a variance, what it is the variance of): that variance.
+const Op running_variance_op{"running_variance", 2, Primitive::none,
+                             [](App, Tensor g, int input) { return input == 0 ? g : Tensor(); },
+                             [](App n) {
+                               const Tensor first = mean(n[1], n.axes, true);
+                               return with_drift(
+                                   n[0], (first - mean(n[1], n.axes, true)).reshape(n[0].shape()));
+                             }};
 const Op mean_op{
     "mean", 1, Primitive::none,
     [](App n, Tensor g, int) { return (g / product(n[0].shape(), n.axes)).expand(n[0].shape()); },
@@ -63,7 +80,9 @@ Tensor reduce(const Op& op, const Operand& x, const Over& over, bool keepdim) {
 
 }  // namespace
 
-OpFamily reduction_ops() { return {&sum_op, &amax_op, &mean_op, &logsumexp_op}; }
+OpFamily reduction_ops() {
+  return {&sum_op, &amax_op, &mean_op, &logsumexp_op, &cumsum_op, &running_variance_op};
+}
 
 Tensor sum(Operand x, const Over& over, bool keepdim) { return reduce(sum_op, x, over, keepdim); }
 Tensor mean(Operand x, const Over& over, bool keepdim) { return reduce(mean_op, x, over, keepdim); }
@@ -82,7 +101,15 @@ Tensor var(Operand x, const Over& over, int correction, bool keepdim) {
   const OpCall call("var", x);
   const Axes axes = resolve(call, over, x.dim());
   const Tensor squares = sum(square(x - mean(x, axes, true)), axes, keepdim);
-  return squares / maximum(product(x.shape(), axes) - correction, 0);
+  const Tensor variance = squares / maximum(product(x.shape(), axes) - correction, 0);
+  return add_like(running_variance_op, {variance, x}, axes);
+}
+
+Tensor with_drift(Tensor variance, Tensor drift) { return abs(variance + drift * sqrt(variance)); }
+
+Tensor cumsum(Operand x, int axis) {
+  const OpCall call("cumsum", x);
+  return add_node(cumsum_op, {x}, x.shape(), node(x).integer, {call.axis(axis, x.dim())});
 }
 
 Tensor sum_to(Tensor gradient, const Shape& shape) {

@@ -2,12 +2,20 @@
 // loses more to rounding than dividing by the sum.
 #include "builder.hpp"
 
+#include <cmath>
+
 namespace twinstep {
 namespace {
 
 using App = const Application&;
 
-Tensor log_probabilities(App n) { return n[0] - logsumexp(n[0], n.axes, true); }
+/// A node whose `number` is 1 gives a row of -inf no weight at all, where others give NaN.
+Tensor normalizer(App n, Tensor scores) {
+  const Tensor total = logsumexp(scores, n.axes, true);
+  return n.number == 0 ? total : where(total == -HUGE_VAL, 0.0, total);
+}
+
+Tensor log_probabilities(App n) { return n[0] - normalizer(n, n[0]); }
 
 const Op softmax_backward_op{"softmax_backward", 2, Primitive::none, nullptr, [](App n) {
                                return n[1] * (n[0] - sum(stored(n[0] * n[1]), n.axes, true));
@@ -18,7 +26,7 @@ const Op log_softmax_backward_op{"log_softmax_backward", 2, Primitive::none, nul
 /// From (g, the scores computed again, the scores, terms whose sum along a row is that of g * p).
 const Op attention_backward_op{
     "attention_softmax_backward", 4, Primitive::none, nullptr, [](App n) {
-      return stored(exp(n[1] - logsumexp(n[2], n.axes, true))) * (n[0] - sum(n[3], n.axes, true));
+      return stored(exp(n[1] - normalizer(n, n[2]))) * (n[0] - sum(n[3], n.axes, true));
     }};
 
 /// A copy of the nodes from a matrix product up to `value`, through scales, masks and caps. It is
@@ -40,17 +48,36 @@ Tensor computed_again(Tensor value, int reach) {
   return tensor_at(static_cast<NodeId>(nodes.size() - 1));
 }
 
+/// The product that the gradient `g` comes from, by way of a dropout if there is one.
+Application product_behind(Tensor g) {
+  const Graph& graph = building().graph;
+  for (NodeId id = node_of(g);; id = graph.nodes[id].inputs[0]) {
+    const Node& each = graph.nodes[id];
+    const Primitive primitive = each.op->primitive;
+    const bool scales = primitive == Primitive::multiply || primitive == Primitive::divide ||
+                        primitive == Primitive::reshape;
+    if (!scales || each.origin.phase != Phase::backward ||
+        !same_shape(graph.nodes[each.inputs[0]].shape, each.shape)) {
+      return {graph, id};
+    }
+  }
+}
+
 // Where the probabilities p are multiplied by a matrix V, as in attention, g is dO V'. Flash
 // kernels then compute the scores again, and take sum(g p) as sum(dO O), from the rounded O = p V.
 // Both bring errors that cancel in the textbook form.
 Tensor softmax_vjp(App n, Tensor g, int) {
-  const Application product(building().graph, node_of(g));
+  const Application product = product_behind(g);
   if (product.op->primitive != Primitive::matmul || n.axes[0] != g.dim() - 1) {
     return add_like(softmax_backward_op, {g, n.output}, n.axes);
   }
   constexpr int reach = 8;
-  const Tensor terms = product[0] * matmul(n.output, product[1].transpose(-1, -2));
-  return add_like(attention_backward_op, {g, computed_again(n[0], reach), n[0], terms}, n.axes);
+  const Tensor kept = substitute(g, product.output, n.output);
+  const Tensor terms = product[0] * reloaded(matmul(kept, product[1].transpose(-1, -2)));
+  const Tensor result =
+      add_like(attention_backward_op, {g, computed_again(n[0], reach), n[0], terms}, n.axes);
+  node(result).number = n.number;
+  return result;
 }
 
 const Op softmax_op{"softmax", 1, Primitive::none, softmax_vjp,
@@ -75,5 +102,11 @@ OpFamily softmax_ops() {
 
 Tensor softmax(Operand x, int axis) { return along(softmax_op, x, axis); }
 Tensor log_softmax(Operand x, int axis) { return along(log_softmax_op, x, axis); }
+
+Tensor masked_softmax(Tensor scores) {
+  const Tensor result = softmax(scores, -1);
+  node(result).number = 1;
+  return result;
+}
 
 }  // namespace twinstep

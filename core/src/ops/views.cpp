@@ -20,8 +20,9 @@ Tensor permute_vjp(App n, Tensor g, int) {
   return g.permute(inverse);
 }
 
-/// Sets its input among zeros. It appears only in backward graphs.
-const Op pad_op{"pad", 1, Primitive::pad};
+const Op pad_op{"pad", 1, Primitive::pad, [](App n, Tensor g, int) {
+                  return g.narrow(n.axes[0], n.extent, n[0].size(n.axes[0]));
+                }};
 const Op reloaded_op{"reloaded", 1, Primitive::reloaded};
 const Op detach_op{"detach", 1, Primitive::identity};
 const Op reshape_op{"reshape", 1, Primitive::reshape,
@@ -29,7 +30,7 @@ const Op reshape_op{"reshape", 1, Primitive::reshape,
 const Op permute_op{"permute", 1, Primitive::permute, permute_vjp};
 const Op expand_op{"expand", 1, Primitive::expand, [](App, Tensor g, int) { return g; }};
 const Op narrow_op{"narrow", 1, Primitive::narrow, [](App n, Tensor g, int) {
-                     return add_view(pad_op, g, n[0].shape(), n.axes, n.extent);
+                     return padded(g, n.axes[0], n.extent, n[0].size(n.axes[0]));
                    }};
 
 /// `shape` with the axes from `first` up to `end` replaced.
@@ -48,6 +49,10 @@ OpFamily view_ops() {
 }
 
 Tensor reloaded(Tensor value) { return add_view(reloaded_op, value, value.shape()); }
+
+Tensor padded(Tensor x, int axis, Dim start, Dim size) {
+  return add_view(pad_op, x, with_size(x.shape(), axis, size), {axis}, start);
+}
 
 Shape Tensor::shape() const { return node(*this).shape; }
 int Tensor::dim() const { return static_cast<int>(node(*this).shape.size()); }
@@ -79,12 +84,12 @@ Tensor Tensor::reshape(const Shape& wanted, Line line) const {
       inferred = &result[axis];
     } else {
       given.push_back(static_cast<int>(axis));
-      elements *= std::max(peek(result[axis]), {});
+      elements *= peek(result[axis]);
     }
   }
   std::int64_t present = 1;
   for (const Dim size : node(*this).shape) present *= peek(size);
-  if (elements == 0 || (inferred != nullptr ? present % elements != 0 : present != elements)) {
+  if (inferred != nullptr ? elements <= 0 || present % elements != 0 : present != elements) {
     call.fail(text("{} has {} elements, which do not fill {}", describe(shape()), present,
                    describe(wanted)));
   }
@@ -158,7 +163,7 @@ Tensor Tensor::narrow(int axis, Dim start, Dim length, Line line) const {
   const int at = call.axis(axis, dim());
   Shape result = shape();
   const Dim first = peek(start) < 0 ? result[at] + start : start;
-  if (peek(first) < 0 || peek(length) < 1 || peek(first) + peek(length) > peek(result[at])) {
+  if (peek(first) < 0 || peek(length) < 0 || peek(first) + peek(length) > peek(result[at])) {
     call.fail(text("{} from index {} do not fit on axis {} of {}", counted(peek(length), "element"),
                    peek(start), axis, describe(result)));
   }

@@ -23,6 +23,7 @@ struct Reproducer {
   Case subject;
   Failure failure;
   Evidence evidence;
+  std::string against;  ///< The target that it was compared with, if not with its reference.
   /// Set on reading, if the file is sound but no longer holds what twinstep wrote.
   bool edited = false;
 };

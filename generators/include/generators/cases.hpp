@@ -11,6 +11,9 @@ namespace twinstep {
 /// Runs the reference with these choices.
 using ModelBuilder = std::function<Model(const ChoiceValues&)>;
 
+/// Gives the outputs of a stage in fp64.
+using Evaluator = std::function<Arrays(Stage, const Arrays&)>;
+
 /// Device properties that constraints may name.
 using DeviceFacts = std::map<std::string, std::int64_t, std::less<>>;
 
@@ -22,6 +25,10 @@ struct CaseSpace {
   Contract contract;
   DeviceFacts facts;
   Pins pins;
+  /// Without one, values are not aimed at the edges of ops, and labels predict nothing.
+  Evaluator evaluate{};
+  /// Whether the device can pose as one with fewer SMs.
+  bool varies_sm_count = false;
 };
 
 class CaseGenerator {
@@ -35,6 +42,9 @@ class CaseGenerator {
   /// The case with these choices; any others are at their simplest. Nothing if it breaks a
   /// constraint or a pin.
   std::optional<Case> make(const ChoiceValues& wishes) const;
+
+  /// The same sizes and calls with other elements, and optionally with other kinds of values.
+  std::optional<Case> redraw(const ChoiceValues& wishes, std::uint64_t seed, bool kinds_too) const;
 
   const CaseSpace& space() const { return space_; }
 
@@ -50,6 +60,7 @@ struct Survey {
   std::size_t reference_choices = 0;  ///< The first so many are the reference's own.
   std::vector<std::string> tensors;
   bool has_optimizer = false;
+  std::vector<Model> models;  ///< The sample itself.
 };
 
 /// Throws UsageError for a constraint that is malformed or names nothing.

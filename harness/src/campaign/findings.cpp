@@ -34,14 +34,16 @@ std::string replay_command(const Campaign& campaign, const std::string& reproduc
 }
 
 Finding store_finding(const Campaign& campaign, const std::string& target, Minimized result) {
-  Finding finding{target, result.failure, result.subject.choices, {}, 1, result.recurs, {}, {}};
+  Finding finding = finding_of(target, result.subject, result.failure);
+  finding.recurs = result.recurs;
   try {
     finding.reproducer = store_reproducer(
         campaign.corpus,
         {target, campaign.seed, TWINSTEP_VERSION, campaign.device.cuda_version,
          std::string(spell(campaign.device.kind)), campaign.device.name,
          campaign.runner.device.gpu_model, campaign.modules, std::move(result.subject),
-         std::move(result.failure), std::move(result.evidence)});
+         std::move(result.failure), std::move(result.evidence),
+         campaign.runner.against ? campaign.runner.against->name : ""});
   } catch (const UsageError&) {
     // The run ends here, but what it found is not lost with the file.
     print(describe(finding));

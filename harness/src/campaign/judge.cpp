@@ -10,6 +10,10 @@
 namespace twinstep {
 namespace {
 
+/// Of a process's earlier cases, the first few and the latest are remembered.
+constexpr std::size_t longest_history = 256;
+constexpr std::ptrdiff_t first_of_history = 16;
+
 /// Nothing means that the judge may stop.
 using Order = std::optional<CaseTask>;
 using Answer = std::variant<protocol::Problem, CaseResult, Minimized>;
@@ -19,33 +23,42 @@ class Bench {
  public:
   Bench(const Campaign& campaign, const LocatedTarget& target)
       : campaign_(campaign),
-        generator_({start_reference(target, campaign.runner.worker.timeout), target.contract,
-                    campaign.device.facts, campaign.pins}),
+        generator_(
+            space_of(target, campaign.device, campaign.pins, campaign.runner.worker.timeout)),
         runner_(target, campaign.runner),
         // Targets of one reference and contract get the same cases.
         seed_(derive(campaign.seed, target.reference)) {}
 
   Answer perform(const CaseTask& task) {
     std::optional<Case> subject = generator_.draw(derive(seed_, task.index));
-    if (!subject)
-      return CaseResult{{Verdict::skipped,
-                         campaign_.pins.empty() ? "no sizes meet the constraints"
-                                                : "no sizes meet the constraints and --set",
-                         {},
-                         {},
-                         {},
-                         0},
+    if (!subject) {
+      return CaseResult{unjudged(Verdict::skipped, campaign_.pins.empty()
+                                                       ? "no sizes meet the constraints"
+                                                       : "no sizes meet the constraints and --set"),
+                        {},
                         {}};
+    }
     if (task.failure) {
       return minimize(runner_, &generator_,
                       {std::move(*subject), *task.failure, task.evidence, true},
-                      campaign_.runner.worker.timeout);
+                      campaign_.runner.worker.timeout, [&] {
+                        std::vector<Case> cases;
+                        cases.reserve(task.history.size());
+                        for (const std::int64_t index : task.history)
+                          cases.push_back(generator_.draw(derive(seed_, index)).value());
+                        return cases;
+                      });
     }
-    CaseResult result{runner_.run(*subject, suspects_), {}};
+    std::vector<std::int64_t>& history = histories_[subject->sm_count];
+    if (runner_.is_fresh_for(*subject)) history.clear();
+    CaseResult result{runner_.run(*subject, suspects_), {}, {}};
     if (const std::optional<Failure>& failure = result.judgement.failure) {
       if (suspects_.empty()) suspects_ = failure->wrong_tensors;
       result.choices = std::move(subject->choices);
+      result.history = history;
     }
+    if (history.size() == longest_history) history.erase(history.begin() + first_of_history);
+    history.push_back(task.index);
     return result;
   }
 
@@ -55,6 +68,8 @@ class Bench {
   CaseRunner runner_;
   std::uint64_t seed_;
   std::vector<std::string> suspects_;
+  /// By number of SMs, as the processes are.
+  std::map<std::int32_t, std::vector<std::int64_t>> histories_;
 };
 
 void serve(const Campaign& campaign, Channel& channel) {

@@ -12,13 +12,15 @@ struct CaseTask {
   /// If set, the case is known to fail so, and is to be shrunk.
   std::optional<Failure> failure;
   Evidence evidence;
-  TWINSTEP_FIELDS(target, index, failure, evidence)
+  std::vector<std::int64_t> history;
+  TWINSTEP_FIELDS(target, index, failure, evidence, history)
 };
 
 struct CaseResult {
   Judgement judgement;
-  Choices choices;  ///< Of a case that failed.
-  TWINSTEP_FIELDS(judgement, choices)
+  Choices choices;                    ///< Of a case that failed.
+  std::vector<std::int64_t> history;  ///< The cases that its process had run before.
+  TWINSTEP_FIELDS(judgement, choices, history)
 };
 
 class Judge {

@@ -6,6 +6,7 @@
 #include "judge/reference_worker.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace twinstep {
 namespace {
@@ -25,6 +26,49 @@ void check_calls(const Contract& contract) {
         "a .step() keeps no gradients; drop .forward_backward(), .update() and "
         ".accumulates_gradients()");
   }
+  if (!contract.micro_batches.empty() && !offers(contract, CallKind::forward_backward))
+    throw UsageError(".micro_batches() needs a .forward_backward()");
+  for (const AlignmentRule& rule : contract.alignment) {
+    if (rule.bytes < 1 || rule.bytes > 256 ||
+        !std::has_single_bit(static_cast<unsigned>(rule.bytes)))
+      throw UsageError(
+          text("an alignment cannot be {} bytes; give a power of two up to 256", rule.bytes));
+  }
+  if (contract.arithmetic.longest_serial_sum.value_or(2) < 2)
+    throw UsageError("its longest serial sum must have at least 2 terms");
+}
+
+void check_patterns(const std::vector<std::string>& patterns, const std::vector<std::string>& names,
+                    std::string_view what) {
+  for (const std::string& pattern : patterns) {
+    if (std::any_of(names.begin(), names.end(),
+                    [&](const std::string& name) { return matches(pattern, name); }))
+      continue;
+    throw UsageError(text("its contract names '{}', which is no {}; {}", pattern, what,
+                          suggest(pattern, names)));
+  }
+}
+
+void check_roles(const Contract& contract, const Model& model) {
+  for (const AliasRule& rule : contract.may_alias) {
+    const Port* tensor = find_port(model, rule.tensor);
+    const Port* input = find_port(model, rule.input);
+    if (tensor == nullptr || input == nullptr) continue;
+    if (tensor == input || is_lasting(model, *tensor) || !is_batch_input(input->role) ||
+        any_matches(contract.on_host, rule.tensor) != any_matches(contract.on_host, rule.input)) {
+      throw UsageError(
+          text("'{}' cannot alias '{}'; name a result or an input first, and then another input or "
+               "a given gradient in the same memory",
+               rule.tensor, rule.input));
+    }
+  }
+  if (contract.micro_batches.empty()) return;
+  for (const Port& port : model.ports) micro_batch_axis(contract, model, port);
+  for (const auto& [name, size] : model.computed_sizes) {
+    if (depends_on(model.graph, size, contract.micro_batches))
+      throw UsageError(text("{} cannot be split into micro-batches, since {} is computed from it",
+                            contract.micro_batches, name));
+  }
 }
 
 void check_names(const LocatedTarget& target, const Survey& found) {
@@ -35,26 +79,39 @@ void check_names(const LocatedTarget& target, const Survey& found) {
         text("it updates parameters, but the reference '{}' does not; give that r.optimizer()",
              target.reference));
   }
-  std::vector<std::string> patterns = contract.on_host;
-  patterns.insert(patterns.end(), contract.may_overwrite.begin(), contract.may_overwrite.end());
-  for (const StorageRule& rule : contract.storage) patterns.push_back(rule.tensors);
-  for (const std::string& pattern : patterns) {
-    if (std::none_of(found.tensors.begin(), found.tensors.end(),
-                     [&](auto& name) { return matches(pattern, name); })) {
-      throw UsageError(text("its contract names '{}', which is no tensor; {}", pattern,
-                            suggest(pattern, found.tensors)));
-    }
+  std::vector<std::string> tensors;
+  for (const StorageRule& rule : contract.storage) tensors.push_back(rule.tensors);
+  for (const StrideRule& rule : contract.strides) tensors.push_back(rule.tensors);
+  for (const AlignmentRule& rule : contract.alignment) tensors.push_back(rule.tensors);
+  for (const AliasRule& rule : contract.may_alias)
+    tensors.insert(tensors.end(), {rule.tensor, rule.input});
+  for (const auto& patterns :
+       {tensors, contract.on_host, contract.may_overwrite, contract.deterministic,
+        contract.arithmetic.stochastic, contract.arithmetic.sums_in_storage}) {
+    check_patterns(patterns, found.tensors, "tensor");
   }
+  std::vector<std::string> sizes;
+  std::vector<std::string> hyperparameters;
+  for (const Choice& choice : std::span(found.choices).first(found.reference_choices)) {
+    if (choice.kind != ChoiceKind::option)
+      (choice.kind == ChoiceKind::size ? sizes : hyperparameters).push_back(choice.name);
+  }
+  if (contract.dynamic != std::vector<std::string>{"*"})
+    check_patterns(contract.dynamic, sizes, "drawn size");
+  if (!contract.micro_batches.empty())
+    check_patterns({contract.micro_batches}, sizes, "drawn size");
+  check_patterns(contract.constant, hyperparameters, "hyperparameter");
 }
 
 }  // namespace
 
-Survey survey_target(const LocatedTarget& target, const DeviceFacts& facts, const Pins& pins,
-                     double timeout) {
+Survey survey_target(const LocatedTarget& target, const protocol::DeviceInfo& device,
+                     const Pins& pins, double timeout) {
   try {
     check_calls(target.contract);
-    Survey found = survey({start_reference(target, timeout), target.contract, facts, pins});
+    Survey found = survey(space_of(target, device, pins, timeout));
     check_names(target, found);
+    for (const Model& model : found.models) check_roles(target.contract, model);
     return found;
   } catch (const UsageError& error) {
     if (std::string_view(error.what()).starts_with("reference ")) throw;
@@ -78,11 +135,38 @@ void narrow_dtypes(std::vector<LocatedTarget>& targets, const std::vector<DType>
   }
 }
 
-void check_targets(const std::vector<LocatedTarget>& targets, const DeviceFacts& facts,
+void meet_rival(LocatedTarget& target, const LocatedTarget& rival) {
+  Contract& own = target.contract;
+  const Contract& other = rival.contract;
+  std::erase_if(own.dtypes, [&](DType dtype) {
+    return std::count(other.dtypes.begin(), other.dtypes.end(), dtype) == 0;
+  });
+  const char* obstacle = target.reference != rival.reference ? "references"
+                         : own.dtypes.empty()                ? "dtypes"
+                         : !std::is_permutation(own.calls.begin(), own.calls.end(),
+                                                other.calls.begin(), other.calls.end())
+                             ? "calls"
+                         : own.accumulates_gradients != other.accumulates_gradients ||
+                                 own.micro_batches != other.micro_batches
+                             ? "ways to accumulate gradients"
+                             : nullptr;
+  if (obstacle != nullptr) {
+    throw UsageError(text(
+        "{} cannot be compared with {}, since they have different {}; `twinstep list` shows both",
+        target.name, rival.name, obstacle));
+  }
+  own.constraints.insert(own.constraints.end(), other.constraints.begin(), other.constraints.end());
+  own.constant.insert(own.constant.end(), other.constant.begin(), other.constant.end());
+  if (any_matches(own.dynamic, "*")) own.dynamic = other.dynamic;
+  std::erase_if(own.dynamic,
+                [&](const std::string& size) { return !any_matches(other.dynamic, size); });
+}
+
+void check_targets(const std::vector<LocatedTarget>& targets, const protocol::DeviceInfo& device,
                    const Pins& pins, double timeout) {
   std::vector<std::string> names;
   for (const LocatedTarget& target : targets) {
-    for (const Choice& choice : survey_target(target, facts, pins, timeout).choices) {
+    for (const Choice& choice : survey_target(target, device, pins, timeout).choices) {
       names.push_back(choice.name);
       const auto pin = pins.find(choice.name);
       if (pin == pins.end() || parse_choice(choice, pin->second)) continue;

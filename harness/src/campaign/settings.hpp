@@ -18,6 +18,7 @@ struct Campaign {
   std::uint64_t seed = 0;
   std::int64_t cases = 0;         ///< For each target.
   std::optional<double> seconds;  ///< For all targets together.
+  bool is_default_length = false;
   unsigned jobs = 1;
   bool fail_fast = false;
   std::filesystem::path corpus;

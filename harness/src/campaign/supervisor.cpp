@@ -20,6 +20,10 @@ namespace {
 constexpr double most_hung_seconds = 60;
 constexpr int least_hangs = 2;
 
+/// Unless the user says how long to run, a slow target stops after this time and this many cases.
+constexpr double usual_seconds = 60;
+constexpr std::int64_t least_cases = 200;
+
 /// How far judges may run ahead of a slow case. Their results wait in memory.
 constexpr std::int64_t most_ahead = 1024;
 
@@ -75,12 +79,18 @@ class Supervisor {
                             (next == 0 || watch.seconds() < seconds);
         if (!wanted || seat.case_index) continue;
         if (!seat.judge) seat.judge.emplace(campaign_);
-        seat.judge->start({target, *(seat.case_index = next++), {}, {}});
+        seat.judge->start({target, *(seat.case_index = next++), {}, {}, {}});
       }
       if (next == counts().cases) break;
       gather();
       while (waiting_.contains(counts().cases) && !must_stop() && counts().stopped.empty()) {
         commit(std::move(waiting_.extract(counts().cases).mapped()));
+      }
+      if (campaign_.is_default_length && watch.seconds() > usual_seconds &&
+          counts().cases >= least_cases && counts().cases < campaign_.cases &&
+          counts().stopped.empty()) {
+        counts().stopped =
+            text("it ran for {} s; ask for more with --cases or --for", usual_seconds);
       }
       if (progress_.is_due()) show_progress(watch.seconds());
     }
@@ -90,6 +100,7 @@ class Supervisor {
     counts().seconds = watch.seconds();
     progress_.clear();
     print(describe(counts()));
+    if (counts().failed == 0) print(describe_outputs(counts()));
   }
 
   /// Waits a moment, and takes the results that are ready.
@@ -103,13 +114,10 @@ class Supervisor {
       Seat& seat = seats_[i];
       std::optional<CaseResult> result = seat.judge->take_result();
       if (!result) {
-        result = CaseResult{{Verdict::error,
-                             "the judge died; the case may need more memory than there is",
-                             {},
-                             {},
-                             {},
-                             0},
-                            {}};
+        result = CaseResult{
+            unjudged(Verdict::error, "the judge died; the case may need more memory than there is"),
+            {},
+            {}};
         seat.judge.reset();
       }
       waiting_.emplace(*std::exchange(seat.case_index, std::nullopt), std::move(*result));
@@ -129,7 +137,8 @@ class Supervisor {
     }
     if (fold(failure)) return;
 
-    Minimized smallest = shrink({target_, index, failure, std::move(result.judgement.evidence)});
+    Minimized smallest =
+        shrink({target_, index, failure, std::move(result.judgement.evidence), result.history});
     // Two failures that looked different may shrink to one.
     const std::optional<std::size_t> earlier = fold(smallest.failure);
     sightings_.push_back({failure, earlier.value_or(summary_.findings.size())});
@@ -144,8 +153,8 @@ class Supervisor {
   /// Counts a failure towards the finding that it repeats, if there is one.
   std::optional<std::size_t> fold(const Failure& failure) {
     for (const Sighting& sighting : sightings_) {
-      if (!same_finding(sighting.failure, failure)) continue;
-      ++summary_.findings[sighting.finding].count;
+      if (!same_cause(sighting.failure, failure)) continue;
+      count_repeat(summary_.findings[sighting.finding], failure);
       return sighting.finding;
     }
     return {};

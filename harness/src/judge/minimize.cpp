@@ -2,6 +2,7 @@
 
 #include <generators/shrink.hpp>
 
+#include "judge/neighbours.hpp"
 #include "process/interrupt.hpp"
 
 #include <algorithm>
@@ -17,62 +18,145 @@ constexpr int most_hangs = 8;
 /// A race may need luck to show again.
 constexpr int tries_to_recur = 3;
 
-bool is_same_failure(const Failure& original, const Judgement& judgement) {
-  if (!judgement.failure) return false;
-  const Failure& failure = *judgement.failure;
-  if (original.kind != FindingKind::mismatch) return same_finding(original, failure);
-  return share_a_wrong_tensor(original, failure) && failure.call == original.call;
-}
+/// With an earlier case, each candidate needs a process of its own.
+constexpr int attempts_in_fresh_processes = 120;
+constexpr std::size_t most_earlier_shrunk = 2;
 
 Minimized result_of(Case subject, Judgement judgement) {
   return {std::move(subject), std::move(judgement.failure.value()), std::move(judgement.evidence),
           true};
 }
 
-}  // namespace
+class Minimizer {
+ public:
+  Minimizer(CaseRunner& runner, const CaseGenerator* generator, Minimized& found, double timeout)
+      : runner_(runner),
+        generator_(generator),
+        found_(found),
+        original_(found.failure),
+        timeout_(timeout) {}
 
-Minimized minimize(CaseRunner& runner, const CaseGenerator* generator, Minimized found,
-                   double timeout) {
-  Failure original = found.failure;
-  const bool hangs = original.kind == FindingKind::hang;
-  std::vector<Case> smaller;
-  try {
-    bool recurs = hangs;
-    for (int tried = 0; tried < tries_to_recur && !recurs; ++tried) {
-      runner.replace_worker();
-      Judgement again = runner.run(found.subject, original.wrong_tensors);
-      recurs = is_same_failure(original, again);
-      // If a fresh process fails in another way, that is the way that a replay will show.
-      if (recurs || !again.failure || again.failure->kind == FindingKind::hang) continue;
-      original = *again.failure;
-      found = result_of(std::move(found.subject), std::move(again));
-      recurs = true;
-    }
-    found.recurs = recurs;
-    if (!recurs) return found;
-
-    if (hangs) runner.set_timeout(std::min(timeout, short_timeout));
-    int hangs_left = most_hangs;
-    shrink(found.subject, generator, [&](const Case& candidate) {
-      if (interrupted() || hangs_left == 0) return Attempt::stop;
-      const Judgement judgement = runner.run(candidate, original.wrong_tensors);
-      if (judgement.failure && judgement.failure->kind == FindingKind::hang) --hangs_left;
-      if (!is_same_failure(original, judgement)) return Attempt::passes;
-      smaller.push_back(candidate);
-      return Attempt::fails;
-    });
-    runner.set_timeout(timeout);
+  void run(const History& history) {
+    const bool hangs = original_.kind == FindingKind::hang;
+    found_.recurs = hangs || recurs() || (history && find_earlier_cases(history()));
+    if (!found_.recurs) return;
+    const Minimized first = found_;
+    if (hangs) runner_.set_timeout(std::min(timeout_, short_timeout));
+    std::vector<Case> smaller = shrink_case();
+    runner_.set_timeout(timeout_);
 
     // Candidates were judged in haste, and in a used process. The result must fail as a replay
     // would.
-    for (; !smaller.empty(); smaller.pop_back()) {
-      runner.replace_worker();
-      Judgement judgement = runner.run(smaller.back());
-      if (is_same_failure(original, judgement))
-        return result_of(std::move(smaller.back()), std::move(judgement));
+    while (!smaller.empty() && !confirm(smaller.back())) smaller.pop_back();
+    if (!found_.subject.earlier.empty()) return shrink_earlier_cases();
+    if (!hangs) explain_by_neighbours(runner_, generator_, first, found_);
+  }
+
+ private:
+  bool confirm(const Case& candidate) {
+    runner_.replace_workers();
+    Judgement judgement = runner_.run(candidate);
+    if (!is_same_failure(original_, judgement)) return false;
+    found_ = result_of(candidate, std::move(judgement));
+    return true;
+  }
+
+  bool recurs() {
+    for (int tried = 0; tried < tries_to_recur; ++tried) {
+      runner_.replace_workers();
+      Judgement again = runner_.run(found_.subject);
+      // If a fresh process fails in another way, that is the way that a replay will show.
+      if (!again.failure || again.failure->kind == FindingKind::hang) continue;
+      original_ = *again.failure;
+      found_ = result_of(std::move(found_.subject), std::move(again));
+      return true;
     }
+    return false;
+  }
+
+  bool fails_after(std::vector<Case> earlier) {
+    Case candidate = found_.subject;
+    candidate.earlier = std::move(earlier);
+    return confirm(candidate);
+  }
+
+  /// The last case is the usual culprit, or the first, which filled some cache.
+  bool find_earlier_cases(const std::vector<Case>& history) {
+    if (history.empty()) return false;
+    if (fails_after({history.back()}) || fails_after({history.front()})) return true;
+    if (!fails_after(history)) return false;
+    int attempts = attempts_in_fresh_processes;
+    for (std::size_t piece = history.size() / 2; piece > 0; piece /= 2) {
+      for (std::size_t first = 0; first < found_.subject.earlier.size() && --attempts > 0;) {
+        std::vector<Case> fewer = found_.subject.earlier;
+        fewer.erase(fewer.begin() + first, fewer.begin() + std::min(first + piece, fewer.size()));
+        if (fewer.empty() || !fails_after(std::move(fewer))) first += piece;
+      }
+    }
+    return true;
+  }
+
+  Attempt attempt(const Case& candidate) {
+    if (interrupted() || hangs_left_ == 0) return Attempt::stop;
+    const Judgement judgement = runner_.run(candidate, original_.wrong_tensors);
+    if (judgement.failure && judgement.failure->kind == FindingKind::hang) --hangs_left_;
+    return is_same_failure(original_, judgement) ? Attempt::fails : Attempt::passes;
+  }
+
+  std::vector<Case> shrink_case() {
+    std::vector<Case> smaller;
+    const auto try_candidate = [&](const Case& candidate) {
+      const Attempt result = attempt(candidate);
+      if (result == Attempt::fails) smaller.push_back(candidate);
+      return result;
+    };
+    if (found_.subject.earlier.empty()) {
+      shrink(found_.subject, generator_, try_candidate);
+    } else {
+      shrink(found_.subject, generator_, try_candidate, attempts_in_fresh_processes);
+    }
+    return smaller;
+  }
+
+  void shrink_earlier_cases() {
+    const std::size_t count = found_.subject.earlier.size();
+    for (std::size_t index = 0; index < count && count <= most_earlier_shrunk; ++index) {
+      shrink(
+          found_.subject.earlier[index], generator_,
+          [&](const Case& candidate) {
+            if (interrupted()) return Attempt::stop;
+            std::vector<Case> earlier = found_.subject.earlier;
+            earlier[index] = candidate;
+            return fails_after(std::move(earlier)) ? Attempt::fails : Attempt::passes;
+          },
+          attempts_in_fresh_processes);
+    }
+  }
+
+  CaseRunner& runner_;
+  const CaseGenerator* generator_;
+  Minimized& found_;
+  Failure original_;
+  double timeout_;
+  int hangs_left_ = most_hangs;
+};
+
+}  // namespace
+
+bool is_same_failure(const Failure& original, const Judgement& judgement) {
+  if (!judgement.failure) return false;
+  const Failure& failure = *judgement.failure;
+  if (original.wrong_tensors.empty()) return same_finding(original, failure);
+  return failure.kind == original.kind && share_a_wrong_tensor(original, failure) &&
+         failure.call == original.call;
+}
+
+Minimized minimize(CaseRunner& runner, const CaseGenerator* generator, Minimized found,
+                   double timeout, const History& history) {
+  try {
+    Minimizer(runner, generator, found, timeout).run(history);
   } catch (const Interrupted&) {
-    runner.replace_worker();
+    runner.replace_workers();
   }
   return found;
 }

@@ -1,43 +1,94 @@
 #include "judge/plan.hpp"
 
+#include <core/hash.hpp>
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
 namespace twinstep {
 namespace {
 
 using protocol::RunCall;
 
-abi::InstanceSpec describe_instance(const Case& subject, const Contract& contract) {
-  const Model& model = subject.model;
-  abi::InstanceSpec instance{subject.dtype, {}, {}, {}};
+/// What a call does to a tensor.
+enum class Use { none, read, destroyed, overwritten, updated };
+
+Use use_of(const Contract& contract, const Model& model, const Port& port, CallKind kind) {
+  const bool forward = kind != CallKind::update;
+  const bool backward = kind == CallKind::forward_backward || kind == CallKind::step;
+  const bool update = kind == CallKind::update || kind == CallKind::step;
+  switch (port.role) {
+    case Role::output:
+    case Role::loss: return forward ? Use::overwritten : Use::destroyed;
+    case Role::dropout_mask: return backward ? Use::overwritten : Use::destroyed;
+    case Role::gradient:
+      if (!backward) return update ? Use::destroyed : Use::none;
+      return contract.accumulates_gradients && is_parameter_gradient(model, port)
+                 ? Use::updated
+                 : Use::overwritten;
+    case Role::parameter:
+    case Role::master:
+    case Role::state: return update ? Use::updated : Use::read;
+    case Role::buffer: return assigns(model, port, kind) ? Use::updated : Use::read;
+    case Role::frozen: return Use::read;
+    default: return any_matches(contract.may_overwrite, port.name) ? Use::destroyed : Use::read;
+  }
+}
+
+abi::InstanceSpec describe_instance(const Case& subject, const Call& call,
+                                    const Contract& contract) {
+  const Model& model = model_of(subject, call);
+  abi::InstanceSpec instance{subject.dtype, {}, {}, {}, subject.target_seed};
   for (const Choice& choice : model.choices) {
     if (choice.kind == ChoiceKind::size) instance.dims[choice.name] = choice.integer();
     if (choice.kind == ChoiceKind::option) instance.options[choice.name] = choice.label();
   }
   for (const auto& [name, size] : model.computed_sizes) instance.dims[name] = peek(size);
+  const auto accepted = [&](const Port& port) {
+    const auto found = call.layouts.find(port.name);
+    const bool fits =
+        found != call.layouts.end() && accepts(contract, model, port, subject.dtype, found->second);
+    return fits ? found->second : Layout{};
+  };
+  instance.tensors.reserve(model.ports.size());
   for (const Port& port : model.ports) {
     if (!is_materialized(contract, model, port, subject.dtype)) continue;
-    instance.tensors.push_back({port.name, port.role,
-                                storage_dtype(contract, model, port, subject.dtype),
-                                shape_of(model, port), any_matches(contract.on_host, port.name)});
+    Layout layout = accepted(port);
+    if (!layout.alias.empty()) {
+      Layout shared = accepted(*find_port(model, layout.alias));
+      const bool in_chain = !std::exchange(shared.alias, layout.alias).empty();
+      if (in_chain || shared != layout) layout.alias.clear();
+    }
+    instance.tensors.push_back(
+        {port.name, port.role, storage_dtype(contract, model, port, subject.dtype),
+         shape_of(model, port), any_matches(contract.on_host, port.name), std::move(layout)});
   }
   return instance;
 }
 
+/// Makes `largest` hold `other` too.
+void widen(abi::InstanceSpec& largest, const abi::InstanceSpec& other) {
+  for (const auto& [name, size] : other.dims)
+    largest.dims[name] = std::max(largest.dims[name], size);
+  for (std::size_t index = 0; index < largest.tensors.size(); ++index) {
+    abi::TensorSpec& tensor = largest.tensors[index];
+    const Extents& shape = other.tensors.at(index).shape;
+    if (tensor.shape == shape) continue;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis)
+      tensor.shape.at(axis) = std::max(tensor.shape.at(axis), shape[axis]);
+    tensor.layout = {};
+  }
+}
+
 class Planner {
  public:
-  Planner(const Case& subject, const Contract& contract)
-      : model_(subject.model),
-        contract_(contract),
-        plan_{describe_instance(subject, contract), {}, {}} {
-    plan_.stage.accumulates_gradients = contract.accumulates_gradients;
-    for (const abi::TensorSpec& tensor : plan_.instance.tensors) {
-      if (tensor.role == Role::master)
-        plan_.stage.mastered.push_back(find_port(model_, tensor.name)->owner);
-    }
-  }
+  Planner(const Case& subject, const Contract& contract) : case_(subject), contract_(contract) {}
 
   void add(const Call& call) {
+    const Model& model = model_of(case_, call);
     for (const auto& [name, values] : call.inputs) {
-      const Role role = find_port(model_, name)->role;
+      const Role role = find_port(model, name)->role;
       if (role == Role::hyperparameter || role == Role::step_number) {
         scalars_[name] = to_doubles(values).front();
       } else {
@@ -48,60 +99,106 @@ class Planner {
     const CallKind kind =
         fused && call.kind == CallKind::forward_backward ? CallKind::step : call.kind;
     if (!offers(contract_, kind)) return;
-    RunCall planned{kind, {}, scalars_, {}, {}, {}};
-    for (const abi::TensorSpec& tensor : plan_.instance.tensors) place(planned, tensor);
+
+    PlannedCall planned{kind, &model, call.step, {}, {}, call.overflow};
+    RunCall request;
+    request.kind = kind;
+    request.scalars = scalars_;
+    request.stream_ordered = contract_.stream_ordered;
+    const abi::InstanceSpec& instance =
+        request.instance.emplace(describe_instance(case_, call, contract_));
+    for (const abi::TensorSpec& tensor : instance.tensors) place(planned, request, tensor);
+    for (const auto& [name, value] : scalars_)
+      planned.inputs[name] = make_array(f32, {}, {&value, 1});
+    if (plan_.calls.empty()) start(instance);
+    widen(plan_.instance, instance);
+
+    if (call.parts.empty() || contract_.micro_batches.empty() ||
+        std::accumulate(call.parts.begin(), call.parts.end(), std::int64_t{0}) !=
+            instance.dims.at(contract_.micro_batches)) {
+      planned.requests.push_back(std::move(request));
+    } else {
+      for (std::size_t part = 0; part < call.parts.size(); ++part)
+        planned.requests.push_back(part_of(request, call, part));
+    }
+    for (RunCall& each : planned.requests) {
+      each.position.call = ++requests_;
+      each.seeds = {derive(case_.seeds.schedule, requests_), case_.seeds.arithmetic};
+    }
     plan_.calls.push_back(std::move(planned));
   }
 
   Plan finish() { return std::move(plan_); }
 
  private:
-  void place(RunCall& call, const abi::TensorSpec& tensor) {
-    const Port& port = *find_port(model_, tensor.name);
-    const bool forward = call.kind != CallKind::update;
-    const bool backward = call.kind == CallKind::forward_backward || call.kind == CallKind::step;
-    const bool update = call.kind == CallKind::update || call.kind == CallKind::step;
-    enum class Use { none, read, destroyed, overwritten, updated } use = Use::none;
-    switch (tensor.role) {
-      case Role::output:
-      case Role::loss: use = forward ? Use::overwritten : Use::destroyed; break;
-      case Role::gradient:
-        if (backward) {
-          use = contract_.accumulates_gradients && is_parameter_gradient(model_, port)
-                    ? Use::updated
-                    : Use::overwritten;
-        } else if (update) {
-          use = Use::destroyed;
-        }
-        break;
-      case Role::parameter:
-      case Role::master:
-      case Role::state: use = update ? Use::updated : Use::read; break;
-      default: use = any_matches(contract_.may_overwrite, tensor.name) ? Use::destroyed : Use::read;
+  void start(const abi::InstanceSpec& instance) {
+    plan_.instance = instance;
+    plan_.stage.accumulates_gradients = contract_.accumulates_gradients;
+    for (const abi::TensorSpec& tensor : instance.tensors) {
+      if (tensor.role == Role::master)
+        plan_.stage.mastered.push_back(find_port(case_.model, tensor.name)->owner);
     }
-    if (use == Use::overwritten) call.poisoned.push_back(tensor.name);
-    if (use == Use::overwritten || use == Use::updated) call.outputs.push_back(tensor.name);
-    if (use == Use::destroyed) call.scratch.push_back(tensor.name);
+  }
+
+  void place(PlannedCall& call, RunCall& request, const abi::TensorSpec& tensor) {
+    const Port& port = *find_port(*call.model, tensor.name);
+    const Use use = use_of(contract_, *call.model, port, call.kind);
+    const bool in_place = !tensor.layout.alias.empty() && !is_batch_input(tensor.role);
+    if (use == Use::overwritten && !in_place) request.poisoned.push_back(tensor.name);
+    if (use == Use::overwritten || use == Use::updated) request.outputs.push_back(tensor.name);
+    if (use == Use::destroyed || (in_place && use == Use::none))
+      request.scratch.push_back(tensor.name);
+    if (in_place) request.scratch.push_back(tensor.layout.alias);
 
     // A case that was made for another contract may lack what this one keeps, or hold more.
     const bool lasting = tensor.role == Role::master || tensor.role == Role::state;
     const bool unset =
-        lasting ? plan_.calls.empty() : tensor.role == Role::gradient && use == Use::updated;
+        plan_.calls.empty()
+            ? lasting || (tensor.role == Role::gradient && use == Use::updated)
+            : tensor.role == Role::gradient && use == Use::updated && !has_gradients(call.step);
     if (const auto given = pending_.extract(tensor.name); given && use != Use::overwritten) {
-      call.writes[tensor.name] = convert(*given.mapped(), tensor.dtype);
-    } else if (unset && tensor.role == Role::master && call.writes.contains(port.owner)) {
-      call.writes[tensor.name] = convert(call.writes.at(port.owner), tensor.dtype);
+      level_broadcast(call.inputs[tensor.name] = convert(*given.mapped(), tensor.dtype),
+                      tensor.layout.strides);
+    } else if (unset && tensor.role == Role::master && call.inputs.contains(port.owner)) {
+      call.inputs[tensor.name] = convert(call.inputs.at(port.owner), tensor.dtype);
     } else if (unset) {
-      call.writes[tensor.name] =
+      call.inputs[tensor.name] =
           make_array(tensor.dtype, tensor.shape, std::vector<double>(element_count(tensor.shape)));
     }
   }
 
-  const Model& model_;
+  bool has_gradients(int step) const {
+    return std::any_of(plan_.calls.begin(), plan_.calls.end(), [&](const PlannedCall& call) {
+      return call.step == step && call.kind == CallKind::forward_backward;
+    });
+  }
+
+  /// What is summed over the parts is poisoned only before the first, and is a result only after
+  /// the last.
+  RunCall part_of(RunCall request, const Call& call, std::size_t part) const {
+    const Model& model = model_of(case_, call);
+    abi::InstanceSpec& instance = request.instance.value();
+    instance.dims[contract_.micro_batches] = call.parts[part];
+    request.position = {0, static_cast<std::int32_t>(part),
+                        static_cast<std::int32_t>(call.parts.size())};
+    for (abi::TensorSpec& tensor : instance.tensors) {
+      if (const auto axis = micro_batch_axis(contract_, model, *find_port(model, tensor.name))) {
+        tensor.shape[*axis] = call.parts[part];
+        continue;
+      }
+      if (part > 0) std::erase(request.poisoned, tensor.name);
+      if (part + 1 < call.parts.size() && std::erase(request.outputs, tensor.name) > 0)
+        request.scratch.push_back(tensor.name);
+    }
+    return request;
+  }
+
+  const Case& case_;
   const Contract& contract_;
   Plan plan_;
   abi::Scalars scalars_;
   std::map<std::string, const Array*> pending_;
+  std::int32_t requests_ = 0;
 };
 
 }  // namespace

@@ -5,14 +5,27 @@
 
 namespace twinstep {
 
-struct Plan {
-  abi::InstanceSpec instance;
-  StageOptions stage;
-  /// Each with its `writes` in the contract's dtypes.
-  std::vector<protocol::RunCall> calls;
+/// One call as it is judged.
+struct PlannedCall {
+  CallKind kind = CallKind::forward_backward;
+  const Model* model = nullptr;
+  int step = 1;
+  /// The tensors and scalars that it sets, in the contract's dtypes.
+  Arrays inputs;
+  /// One for each micro-batch. Each has its `instance`, and no `writes`.
+  std::vector<protocol::RunCall> requests;
+  std::optional<Overflow> overflow;
 };
 
-/// Leaves out the calls that the target does not offer.
+/// It points into its case.
+struct Plan {
+  /// With each size at its largest.
+  abi::InstanceSpec instance;
+  StageOptions stage;
+  std::vector<PlannedCall> calls;
+};
+
+/// Leaves out the calls that the target does not offer, and the layouts that it does not accept.
 Plan make_plan(const Case& subject, const Contract& contract);
 
 }  // namespace twinstep

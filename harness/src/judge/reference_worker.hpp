@@ -6,7 +6,9 @@
 
 namespace twinstep {
 
-/// Runs a target's reference in a worker of its own, which lives as long as the builder.
-ModelBuilder start_reference(const LocatedTarget& target, double timeout);
+/// The cases of a target on a device. Its reference runs in a worker of its own, which lives as
+/// long as the space.
+CaseSpace space_of(const LocatedTarget& target, const protocol::DeviceInfo& device,
+                   const Pins& pins, double timeout);
 
 }  // namespace twinstep

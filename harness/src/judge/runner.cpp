@@ -2,246 +2,191 @@
 
 #include <core/errors.hpp>
 #include <core/text.hpp>
-#include <oracles/envelope.hpp>
+#include <emulator/seeds.hpp>
 
-#include "judge/known.hpp"
-
-#include <algorithm>
-#include <cmath>
+#include "judge/bitwise.hpp"
 
 namespace twinstep {
-
-using protocol::CallResult;
-
 namespace {
 
-bool fails(const StageVerdict& stage) {
-  return std::any_of(stage.outputs.begin(), stage.outputs.end(),
-                     [](const OutputVerdict& output) { return output.verdict == Verdict::fail; });
+/// The latest values of every tensor, as a target has them.
+class Progress {
+ public:
+  Progress(Session& session, const Plan& plan) : session_(session), plan_(plan) {}
+
+  /// Afterwards, `state` is what the call started from.
+  std::optional<Arrays> call(std::size_t index) {
+    const PlannedCall& planned = plan_.calls[index];
+    for (auto& [name, values] : std::exchange(outputs_, {})) state[name] = std::move(values);
+    for (const auto& [name, values] : planned.inputs) state[name] = values;
+    Arrays spoiled;
+    if (planned.overflow && state.contains(planned.overflow->tensor)) {
+      Array& gradient = state.at(planned.overflow->tensor);
+      std::vector<double> values = to_doubles(gradient);
+      values.at(planned.overflow->index) = planned.overflow->value;
+      spoiled[planned.overflow->tensor] = gradient =
+          make_array(gradient.dtype, gradient.shape, values);
+    }
+    return session_.call(index, spoiled);
+  }
+
+  void keep(Arrays outputs) { outputs_ = std::move(outputs); }
+
+  /// The tensors that a fresh instance needs, besides the call's own inputs, to repeat a call.
+  Arrays lasting_state(std::size_t index) const {
+    const PlannedCall& planned = plan_.calls[index];
+    const std::vector<std::string>& poisoned = planned.requests.front().poisoned;
+    Arrays lasting;
+    for (const auto& [name, values] : state) {
+      if (is_lasting(*planned.model, *find_port(*planned.model, name)) &&
+          !any_matches(poisoned, name))
+        lasting[name] = values;
+    }
+    return lasting;
+  }
+
+  Arrays state;
+
+ private:
+  Session& session_;
+  const Plan& plan_;
+  Arrays outputs_;
+};
+
+/// Two copies of one expression must round alike, or no two targets could agree.
+Plan contracting_alike(Plan plan) {
+  for (PlannedCall& call : plan.calls) {
+    for (protocol::RunCall& request : call.requests)
+      request.seeds.arithmetic = emulator::always_contracting(request.seeds.arithmetic);
+  }
+  return plan;
 }
 
-void add_detail(Failure& failure, std::string_view lines) {
-  failure.detail.append(failure.detail.empty() ? "" : "\n").append(lines);
+/// The outputs of each call, up to the first that cannot be judged.
+std::vector<Arrays> run_all(Session& session, const Plan& plan) {
+  std::vector<Arrays> results;
+  session.run(0, [&] {
+    Progress progress(session, plan);
+    while (results.size() < plan.calls.size()) {
+      std::optional<Arrays> outputs = progress.call(results.size());
+      if (!outputs) return;
+      progress.keep(results.emplace_back(std::move(*outputs)));
+    }
+  });
+  return results;
 }
 
 }  // namespace
 
-/// One case, from set-up to tear-down.
-class CaseRunner::Attempt {
- public:
-  Attempt(CaseRunner& runner, Worker& worker, const Case& subject,
-          const std::vector<std::string>& suspects)
-      : target_(runner.target_),
-        known_(runner.options_.known),
-        worker_(worker),
-        subject_(subject),
-        plan_(make_plan(subject, target_.contract)),
-        envelope_{subject.dtype, suspects, target_.contract.fast_math} {}
+CaseRunner::Key CaseRunner::key_of(Side side, const Case& subject) const {
+  return {side, options_.device.kind == protocol::DeviceKind::emulator ? subject.sm_count : 0};
+}
 
-  Judgement run() {
-    if (plan_.calls.empty())
-      return {Verdict::skipped, "the target offers none of the case's calls", {}, {}, {}, 0};
-    worker_.take_printed();
-    try {
-      const auto set_up = worker_.ask<CallResult>(
-          protocol::SetUp{target_.name, plan_.instance, plan_.calls[0].scalars, subject_.seeds});
-      bool going = accept(set_up);
-      for (std::size_t index = 0; going && index < plan_.calls.size(); ++index)
-        going = run_call(index);
-      call_.reset();
-      moment_ = "tear_down";
-      if (!broken_ && !set_up.declined) accept(worker_.ask<CallResult>(protocol::TearDown{}));
-    } catch (WorkerLost& lost) {
-      lost_ = true;
-      // After a reported fault, code that checks its errors exits. The fault is the finding.
-      const bool explained =
-          !lost.observed.faults.empty() &&
-          find_known(known_, lost.observed.faults[0], target_.name) == std::nullopt;
-      if (explained) lost.observed.faults[0].printed = lost.failure.printed;
-      if (lost.observed.unsupported.empty())
-        lost.observed.faults.push_back(std::move(lost.failure));
-      accept({std::move(lost.observed), {}, true, {}});
+bool CaseRunner::is_fresh_for(const Case& subject) const {
+  return !processes_.contains(key_of(Side::own, subject));
+}
+
+Process& CaseRunner::process_for(Side side, const Case& subject) {
+  const Key key = key_of(side, subject);
+  const auto [entry, is_new] = processes_.try_emplace(key, options_.worker);
+  if (!is_new) return entry->second;
+  protocol::DeviceSettings device = options_.device;
+  if (key.second != 0)
+    device.gpu_model =
+        text("{}:{}", device.gpu_model.substr(0, device.gpu_model.find(':')), key.second);
+  const std::string& module = side == Side::own ? target_.module : options_.against.value().module;
+  entry->second.worker.ask_trusted<abi::Catalog>(
+      protocol::Load{module, device, !options_.worker.under.empty()},
+      text("the worker for {}", module));
+  return entry->second;
+}
+
+void CaseRunner::run_unjudged(const Case& subject, Process& process) const {
+  const Plan plan = make_plan(subject, target_.contract);
+  Judgement ignored;
+  Session session(target_, options_.known, process, plan, ignored);
+  if (!plan.calls.empty() && !process.broken) run_all(session, plan);
+}
+
+void CaseRunner::check_against_reference(const Case& subject, const Plan& plan,
+                                         const std::vector<std::string>& suspects,
+                                         Judgement& judgement) {
+  const Contract& contract = target_.contract;
+  Session session(target_, options_.known, process_for(Side::own, subject), plan, judgement);
+  NumericJudge judge(session, plan, {subject.dtype, suspects, contract.arithmetic}, judgement);
+  const bool repeats = !contract.deterministic.empty() && !options_.observer;
+  std::vector<Recorded> recorded;
+  session.run(0, [&] {
+    Progress progress(session, plan);
+    for (std::size_t index = 0; index < plan.calls.size(); ++index) {
+      std::optional<Arrays> outputs = progress.call(index);
+      if (!outputs || !judge.judge(index, progress.state, *outputs, options_.observer)) return;
+      if (repeats) recorded.push_back({progress.lasting_state(index), *outputs});
+      progress.keep(std::move(*outputs));
     }
-    if (judgement_.verdict == Verdict::pass && outputs_judged_ == 0) {
-      worsen(Verdict::skipped, "the reference gives no number for any output");
+  });
+  if (recorded.size() == plan.calls.size() && judgement.verdict < Verdict::skipped) {
+    repeat_last_step(session, plan, contract, recorded,
+                     options_.device.kind == protocol::DeviceKind::emulator, judgement);
+  }
+  if (judgement.verdict == Verdict::pass && judgement.outputs.empty() && !options_.observer)
+    session.worsen(Verdict::skipped, "the reference gives no number for any output");
+}
+
+void CaseRunner::check_against_rival(const Case& subject, const Plan& plan, Judgement& judgement) {
+  const LocatedTarget& rival = options_.against.value();
+  const Plan rival_plan = contracting_alike(make_plan(subject, rival.contract));
+  Session rival_session(rival, options_.known, process_for(Side::rival, subject), rival_plan,
+                        judgement);
+  const std::vector<Arrays> expected = run_all(rival_session, rival_plan);
+  if (judgement.failure) judgement.failure->moment += " of " + rival.name;
+  if (judgement.verdict >= Verdict::skipped) return;
+
+  Session session(target_, options_.known, process_for(Side::own, subject), plan, judgement);
+  session.run(0, [&] {
+    Progress progress(session, plan);
+    for (std::size_t index = 0; index < plan.calls.size(); ++index) {
+      std::optional<Arrays> outputs = progress.call(index);
+      if (!outputs || !compare_with_rival(session, plan.calls[index], *outputs, expected.at(index),
+                                          rival.name, judgement))
+        return;
+      progress.keep(std::move(*outputs));
     }
-    return std::move(judgement_);
-  }
-
-  bool broke_worker() const { return broken_; }
-
- private:
-  void worsen(Verdict verdict, const std::string& reason) {
-    if (verdict <= judgement_.verdict) return;
-    judgement_.verdict = verdict;
-    judgement_.reason = reason;
-  }
-
-  /// Returns false if the failure is a known one.
-  bool fail(Failure failure) {
-    if (find_known(known_, failure, target_.name)) {
-      judgement_.known.push_back(std::move(failure));
-      return false;
-    }
-    if (judgement_.failure) return true;
-    failure.call = call_;
-    failure.moment = moment_;
-    if (failure.printed.empty()) failure.printed = worker_.take_printed();
-    const bool needs_launch = failure.kind == FindingKind::launch ||
-                              failure.kind == FindingKind::crash ||
-                              failure.kind == FindingKind::hang || failure.kernel.empty();
-    if (needs_launch && failure.kind != FindingKind::mismatch)
-      failure.last_launch = worker_.last_launch();
-    worsen(Verdict::fail, {});
-    judgement_.failure = std::move(failure);
-    return true;
-  }
-
-  /// Takes in what a call observed. Returns whether its outputs can be judged.
-  bool accept(const CallResult& result) {
-    const protocol::Observations& observed = result.observed;
-    broken_ = broken_ || result.broken;
-    if (!observed.bad_module.empty())
-      throw UsageError(text("{}: {}", target_.module, observed.bad_module));
-    // Once work was dropped, later faults may be only its consequences.
-    if (!observed.unsupported.empty()) {
-      worsen(Verdict::error, observed.unsupported);
-      broken_ = true;
-      return false;
-    }
-    for (Failure fault : observed.faults) {
-      if (fault.kind == FindingKind::launch && !lost_) worker_.trace_refused_launch(fault);
-      if (fault.kind == FindingKind::uninitialized)
-        add_accumulation_hint(fault, fault.title + fault.detail);
-      fail(std::move(fault));
-    }
-    if (result.declined) worsen(Verdict::skipped, "declined: " + *result.declined);
-    if (result.broken) worsen(Verdict::skipped, "a known finding stopped the call");
-    return !judgement_.failure && !result.declined && !result.broken;
-  }
-
-  void add_accumulation_hint(Failure& failure, std::string_view about) const {
-    if (target_.contract.accumulates_gradients || call_ != CallKind::forward_backward) return;
-    if (about.find(".grad") == std::string_view::npos) return;
-    add_detail(
-        failure,
-        "Gradients start poisoned. If the target adds to them, declare .accumulates_gradients().");
-  }
-
-  bool run_call(std::size_t index) {
-    protocol::RunCall& call = plan_.calls[index];
-    call_ = call.kind;
-    moment_ = plan_.calls.size() == 1
-                  ? std::string(spell(call.kind))
-                  : text("{}, call {} of {}", spell(call.kind), index + 1, plan_.calls.size());
-    auto result = worker_.ask<CallResult>(call);
-    if (!accept(result)) return false;
-
-    for (auto& [name, values] : call.writes) state_[name] = std::move(values);
-    for (const auto& [name, value] : call.scalars) state_[name] = make_array(f32, {}, {&value, 1});
-    StageVerdict stage = judge_stage(make_stage(subject_.model, call.kind, plan_.stage), state_,
-                                     result.outputs, envelope_);
-    const bool fast_math_passes = fails(stage) && passes_with_fast_math(call.kind, result.outputs);
-    for (auto& [name, values] : result.outputs) state_[name] = std::move(values);
-
-    Failure mismatch;
-    for (const OutputVerdict& output : stage.outputs) {
-      ++outputs_judged_;
-      if (output.verdict != Verdict::fail) {
-        worsen(output.verdict, output.reason);
-        judgement_.error_share = std::max(judgement_.error_share, output.error_share);
-        continue;
-      }
-      if (!mismatch.difference) mismatch.difference = output.difference;
-      mismatch.wrong_tensors.push_back(output.name);
-    }
-    // The state after an overflow is no basis for the next call.
-    if (!mismatch.difference) return judgement_.verdict != Verdict::skipped;
-    explain(mismatch, *mismatch.difference);
-    if (fast_math_passes) {
-      add_detail(
-          mismatch,
-          "The hardware's approximate tanh, which --use_fast_math brings in, would explain this.\n"
-          "If the target uses it on purpose, declare .fast_math().");
-    }
-    if (!fail(std::move(mismatch))) {
-      worsen(Verdict::inconclusive, "a known mismatch hides any other");
-      return true;
-    }
-    judgement_.evidence = std::move(stage.evidence);
-    return false;
-  }
-
-  bool passes_with_fast_math(CallKind kind, const Arrays& outputs) const {
-    const auto& nodes = subject_.model.graph.nodes;
-    const bool has_tanh = std::any_of(nodes.begin(), nodes.end(), [](const Node& node) {
-      return node.op->name.ends_with("tanh") || node.op->name == "sigmoid" ||
-             node.op->name == "silu";
-    });
-    if (!has_tanh || envelope_.fast_math) return false;
-    EnvelopeOptions looser = envelope_;
-    looser.fast_math = true;
-    return !fails(
-        judge_stage(make_stage(subject_.model, kind, plan_.stage), state_, outputs, looser));
-  }
-
-  void explain(Failure& mismatch, const Difference& difference) {
-    const std::string& tensor = difference.tensor;
-    mismatch.title = difference.unwritten ? text("{} is not all written", tensor)
-                     : !std::isfinite(difference.actual)
-                         ? text("{} is not finite", tensor)
-                         : text("{} differs from the reference", tensor);
-    if (difference.unwritten || std::isnan(difference.actual))
-      add_accumulation_hint(mismatch, tensor);
-    if (difference.unwritten) return;
-    const auto writer =
-        worker_.ask<protocol::LastWriter>(protocol::FindWriter{tensor, difference.index});
-    if (writer.kernel.empty()) return;
-    mismatch.kernel = writer.kernel;
-    mismatch.detail = writer.description + (mismatch.detail.empty() ? "" : "\n" + mismatch.detail);
-    if (!writer.location.empty()) mismatch.locations.push_back(writer.location);
-  }
-
-  const LocatedTarget& target_;
-  const std::vector<KnownFinding>& known_;
-  Worker& worker_;
-  const Case& subject_;
-  Plan plan_;
-  EnvelopeOptions envelope_;
-  /// The latest values of every tensor, as the target has them.
-  Arrays state_;
-  std::optional<CallKind> call_;
-  std::string moment_ = "set_up";
-  Judgement judgement_;
-  int outputs_judged_ = 0;
-  bool broken_ = false;
-  bool lost_ = false;
-};
+  });
+}
 
 Judgement CaseRunner::run(const Case& subject, const std::vector<std::string>& suspects) {
+  Judgement judgement;
   try {
-    if (!worker_) {
-      worker_.emplace(options_.worker);
-      const bool debugged = !options_.worker.under.empty();
-      worker_->ask_trusted<abi::Catalog>(protocol::Load{target_.module, options_.device, debugged},
-                                         text("the worker for {}", target_.module));
+    Plan plan = make_plan(subject, target_.contract);
+    if (plan.calls.empty())
+      return unjudged(Verdict::skipped, "the target offers none of the case's calls");
+    if (!subject.earlier.empty()) replace_workers();
+    for (const Case& earlier : subject.earlier)
+      run_unjudged(earlier, process_for(Side::own, subject));
+    if (process_for(Side::own, subject).broken) {
+      judgement = unjudged(Verdict::skipped, "an earlier case of the reproducer ends its process");
+    } else if (options_.against) {
+      check_against_rival(subject, contracting_alike(std::move(plan)), judgement);
+    } else {
+      check_against_reference(subject, plan, suspects, judgement);
     }
-    Attempt attempt(*this, *worker_, subject, suspects);
-    Judgement judgement = attempt.run();
-    if (attempt.broke_worker()) worker_.reset();
-    return judgement;
   } catch (const UsageError&) {
-    worker_.reset();
+    replace_workers();
     throw;
   } catch (const std::exception& error) {
-    worker_.reset();
-    return {Verdict::error, error.what(), {}, {}, {}, 0};
+    replace_workers();
+    return unjudged(Verdict::error, error.what());
   }
+  std::erase_if(processes_,
+                [&](const auto& entry) { return entry.second.broken || !subject.earlier.empty(); });
+  judgement.dtype = subject.dtype;
+  return judgement;
 }
 
 void CaseRunner::set_timeout(double seconds) {
   options_.worker.timeout = seconds;
-  if (worker_) worker_->set_timeout(seconds);
+  for (auto& entry : processes_) entry.second.worker.set_timeout(seconds);
 }
 
 }  // namespace twinstep

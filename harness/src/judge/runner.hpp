@@ -1,23 +1,17 @@
-// Runs cases on one target, and judges each call from the target's own state before it.
+// Runs cases on one target, in workers that it keeps from case to case.
 #pragma once
 
-#include <reports/summary.hpp>
-
-#include "judge/plan.hpp"
-#include "judge/worker.hpp"
+#include "judge/numeric.hpp"
 
 namespace twinstep {
-
-/// A target, and where its code and its reference's are.
-struct LocatedTarget : abi::TargetEntry {
-  std::string module;
-  std::string reference_module;
-};
 
 struct RunnerOptions {
   protocol::DeviceSettings device;  ///< Never `automatic`.
   WorkerOptions worker;
   std::vector<KnownFinding> known;
+  /// If set, its outputs take the place of the reference's, and must be matched bit for bit.
+  std::optional<LocatedTarget> against;
+  CallObserver observer;
 };
 
 class CaseRunner {
@@ -28,16 +22,28 @@ class CaseRunner {
   /// `suspects` are outputs that other cases have proven wrong. They are cheaper to fail again.
   Judgement run(const Case& subject, const std::vector<std::string>& suspects = {});
 
+  /// Whether this case would be the first of its process.
+  bool is_fresh_for(const Case& subject) const;
   /// The next case gets a fresh process.
-  void replace_worker() { worker_.reset(); }
+  void replace_workers() { processes_.clear(); }
   void set_timeout(double seconds);
 
  private:
-  class Attempt;
+  enum class Side { own, rival };
+  using Key = std::pair<Side, std::int32_t>;
+  /// A GPU's SMs never change under a process, and code may rely on that. So each count has its
+  /// own.
+  Key key_of(Side side, const Case& subject) const;
+  Process& process_for(Side side, const Case& subject);
+
+  void run_unjudged(const Case& subject, Process& process) const;
+  void check_against_reference(const Case& subject, const Plan& plan,
+                               const std::vector<std::string>& suspects, Judgement& judgement);
+  void check_against_rival(const Case& subject, const Plan& plan, Judgement& judgement);
 
   LocatedTarget target_;
   RunnerOptions options_;
-  std::optional<Worker> worker_;
+  std::map<Key, Process> processes_;
 };
 
 }  // namespace twinstep

@@ -49,10 +49,8 @@ std::string check_targets(const Campaign& campaign, const fs::path& scratch) {
   constexpr int cases = 20;
   std::vector<std::string> names;
   for (const LocatedTarget& target : Catalog({}).select({}, {})) {
-    const CaseGenerator generator({start_reference(target, campaign.runner.worker.timeout),
-                                   target.contract,
-                                   campaign.device.facts,
-                                   {}});
+    const CaseGenerator generator(
+        space_of(target, campaign.device, {}, campaign.runner.worker.timeout));
     CaseRunner runner(target, campaign.runner);
     int passed = 0;
     for (int index = 0; index < cases; ++index) {

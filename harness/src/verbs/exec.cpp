@@ -63,7 +63,7 @@ class Reporter {
           finding.count;
     }
     Judgement judgement;
-    if (!unsupported_.empty()) judgement = {Verdict::error, unsupported_, {}, {}, {}, 0};
+    if (!unsupported_.empty()) judgement = unjudged(Verdict::error, unsupported_);
     if (!summary_.findings.empty()) judgement.verdict = Verdict::fail;
     TargetSummary& counts = summary_.targets.emplace_back();
     counts.name = program_;

@@ -15,13 +15,13 @@ int list_verb(const Options& options) {
   const Campaign campaign = make_campaign(options);
   std::vector<Listing> listings;
   for (const LocatedTarget& target : targets) {
-    const Survey found =
-        survey_target(target, campaign.device.facts, {}, campaign.runner.worker.timeout);
+    const Survey found = survey_target(target, campaign.device, {}, campaign.runner.worker.timeout);
     Listing listing{target.name, target.reference, target.module, target.location,
                     {},          target.contract};
     for (std::size_t index = 0; index < found.choices.size(); ++index) {
       const Choice& choice = found.choices[index];
-      if (index < found.reference_choices || is_dim(choice)) listing.domain.push_back(choice);
+      if (index < found.reference_choices || choice.name == "steps")
+        listing.domain.push_back(choice);
     }
     print(describe(listing));
     listings.push_back(std::move(listing));

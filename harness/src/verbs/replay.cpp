@@ -5,6 +5,7 @@
 
 #include "campaign/catalog.hpp"
 #include "campaign/findings.hpp"
+#include "campaign/prepare.hpp"
 #include "judge/reference_worker.hpp"
 #include "process/interrupt.hpp"
 #include "process/stopwatch.hpp"
@@ -15,6 +16,28 @@
 namespace twinstep {
 namespace {
 
+std::optional<std::string> find_unaccepted_change(const Case& subject, const Contract& contract) {
+  for (const Model& resized : subject.resized) {
+    for (const Choice& choice : resized.choices) {
+      const Choice* first = find_choice(subject.model.choices, choice.name);
+      if (first != nullptr && first->value != choice.value &&
+          !any_matches(contract.dynamic, choice.name))
+        return choice.name;
+    }
+  }
+  const Arrays& first = subject.calls.front().inputs;
+  for (const Call& call : subject.calls) {
+    for (const auto& [name, values] : call.inputs) {
+      if (any_matches(contract.constant, name) &&
+          find_port(subject.model, name)->role == Role::hyperparameter && first.contains(name) &&
+          first.at(name) != values) {
+        return name;
+      }
+    }
+  }
+  return {};
+}
+
 /// Why running a stored case on this target would say nothing about it.
 std::optional<std::string> find_obstacle(const Reproducer& stored, const Contract& contract,
                                          const DeviceFacts& facts) {
@@ -24,6 +47,8 @@ std::optional<std::string> find_obstacle(const Reproducer& stored, const Contrac
   if (const auto broken = broken_constraint(stored.subject, contract, facts)) {
     return text("the case breaks the target's constraint \"{}\"", *broken);
   }
+  if (auto change = find_unaccepted_change(stored.subject, contract))
+    return text("the case changes {} between calls, which the target does not allow", *change);
   if (!stored.failure.call) return {};
   const CallKind call = *stored.failure.call;
   const bool fused = offers(contract, CallKind::step);
@@ -48,7 +73,14 @@ class Replayer {
 
   void replay(const std::string& path) {
     Reproducer stored = read_reproducer(path);
-    const LocatedTarget target = choose_target(path, stored);
+    LocatedTarget target = choose_target(path, stored);
+    campaign_.runner.against.reset();
+    if (!stored.against.empty()) {
+      LocatedTarget& rival = campaign_.runner.against.emplace(
+          catalog_.find(stored.against, "name the module of the target that it was compared with"));
+      rival.reference = target.reference;
+      meet_rival(target, rival);
+    }
     if (summary_.targets.empty()) summary_.seed = stored.seed;
     if (stored.edited) print(text("{}: note: it was edited after it was stored\n", path));
 
@@ -58,21 +90,16 @@ class Replayer {
     CaseRunner runner(target, settings);
     const std::optional<std::string> obstacle =
         find_obstacle(stored, target.contract, campaign_.device.facts);
-    Judgement judgement = obstacle ? Judgement{Verdict::skipped, *obstacle, {}, {}, {}, 0}
-                                   : runner.run(stored.subject);
+    Judgement judgement =
+        obstacle ? unjudged(Verdict::skipped, *obstacle) : runner.run(stored.subject);
 
     TargetSummary& counts = counts_of(target.name);
     count_case(counts, judgement);
     count_known(summary_, judgement.known, target.name);
     if (judgement.failure) {
-      Finding finding{target.name,
-                      *judgement.failure,
-                      stored.subject.choices,
-                      {},
-                      1,
-                      true,
-                      path,
-                      replay_command(campaign_, path)};
+      Finding finding = finding_of(target.name, stored.subject, *judgement.failure);
+      finding.reproducer = path;
+      finding.replay_command = replay_command(campaign_, path);
       if (options_.shrink) {
         campaign_.seed = stored.seed;
         finding = shrink(
@@ -117,8 +144,7 @@ class Replayer {
     if (const std::optional<std::string> module = catalog_.reference_module(target)) {
       target.reference_module = *module;
       target.contract.dtypes = {found.subject.dtype};
-      generator.emplace(
-          CaseSpace{start_reference(target, timeout), target.contract, campaign_.device.facts, {}});
+      generator.emplace(space_of(target, campaign_.device, {}, timeout));
     }
     const Choices original = found.subject.choices;
     Finding finding = store_finding(

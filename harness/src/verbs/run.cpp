@@ -18,13 +18,21 @@ int run_verb(const Options& options) {
     dtypes.push_back(*dtype);
   }
   // Bad usage outranks a missing GPU, so the names are looked up first.
-  std::vector<LocatedTarget> targets =
-      Catalog(options.modules).select(options.operands, options.reference);
+  const Catalog catalog(options.modules);
+  std::vector<LocatedTarget> targets = catalog.select(options.operands, options.reference);
+  std::optional<LocatedTarget> rival;
+  if (!options.against.empty()) {
+    rival = catalog.select({catalog.find(options.against, {}).name}, options.reference).front();
+    if (targets.size() > 1)
+      std::erase_if(targets,
+                    [&](const LocatedTarget& target) { return target.name == rival->name; });
+    for (LocatedTarget& target : targets) meet_rival(target, *rival);
+  }
   narrow_dtypes(targets, dtypes);
   Campaign campaign = make_campaign(options);
   campaign.targets = std::move(targets);
-  check_targets(campaign.targets, campaign.device.facts, campaign.pins,
-                campaign.runner.worker.timeout);
+  campaign.runner.against = std::move(rival);
+  check_targets(campaign.targets, campaign.device, campaign.pins, campaign.runner.worker.timeout);
   return conclude(run_campaign(campaign), options);
 }
 

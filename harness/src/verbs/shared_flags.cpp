@@ -19,7 +19,7 @@
 namespace twinstep {
 namespace {
 
-constexpr std::int64_t default_cases = 200;
+constexpr std::int64_t default_cases = 2000;
 /// Emulated calls of the default domains take well under a second.
 constexpr double default_timeout = 30;
 
@@ -82,6 +82,7 @@ Campaign make_campaign(const Options& options) {
   if (!options.duration.empty()) campaign.seconds = parse_duration("--for", options.duration);
   campaign.cases = options.cases.value_or(campaign.seconds ? INT64_MAX : default_cases);
   campaign.fail_fast = options.fail_fast;
+  campaign.is_default_length = !options.cases && !campaign.seconds;
   campaign.corpus = options.corpus;
   campaign.program = options.program;
   campaign.replay_flags = replay_flags(options);

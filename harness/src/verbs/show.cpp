@@ -16,8 +16,9 @@ int show_verb(const Options& options) {
   hint.program = options.program;
   for (const std::string& module : stored.modules)
     hint.replay_flags += " --module " + shell_quote(module);
-  const Finding finding{stored.target, stored.failure, stored.subject.choices,    {}, 1,
-                        true,          path,           replay_command(hint, path)};
+  Finding finding = finding_of(stored.target, stored.subject, stored.failure);
+  finding.reproducer = path;
+  finding.replay_command = replay_command(hint, path);
 
   print(describe(finding));
   print(text("\nreference {}, found by twinstep {} with seed {} on the {} ({}, CUDA {})\n",

@@ -13,6 +13,7 @@ struct Options {
   std::vector<std::string> operands;
   std::vector<std::string> modules;
   std::string reference;
+  std::string against;
   std::string device = "auto";
   std::string gpu_model;
   std::string checks;

@@ -10,6 +10,8 @@ namespace {
 
 /// Wide enough for a whole block's stray vector stores. A multiple of 256 keeps the alignment.
 constexpr std::size_t band_size = 16384;
+/// Only a huge stride makes a tensor span more than this, and then nearly all of it is gaps.
+constexpr std::size_t largest_dense = std::size_t{1} << 31;
 
 }  // namespace
 
@@ -20,11 +22,15 @@ Allocation::Allocation(const Device& device, std::string name, std::size_t bytes
                 ? 0
                 : band_size) {
   const std::size_t whole = std::max<std::size_t>(bytes + 2 * band_, 1);
-  char* const base = device.allocate(whole);
+  const bool sparse = bytes > largest_dense;
+  char* const base = sparse ? device.allocate_sparse(whole) : device.allocate(whole);
   range_ = {base + band_, base + band_ + bytes};
   // The emulator's fresh memory is poison already.
   if (device.is_emulator()) {
     emulator::name_allocation(base, name_);
+  } else if (sparse) {
+    device.poison(base, band_);
+    device.poison(range_.end, band_);
   } else {
     device.poison(base, whole);
   }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "worker/device.hpp"
-#include "worker/layout.hpp"
+#include "worker/placement.hpp"
 
 namespace twinstep {
 

@@ -113,10 +113,9 @@ void* load_real_runtime(const std::filesystem::path& module) {
 
 DeviceInfo find_device(const protocol::DeviceSettings& settings) {
   const std::vector<std::string> models = emulator::gpu_models();
-  if (std::count(models.begin(), models.end(), settings.gpu_model) == 0) {
-    throw UsageError(text("there is no GPU model '{}'; {}", settings.gpu_model,
-                          suggest(settings.gpu_model, models)));
-  }
+  const std::string name = settings.gpu_model.substr(0, settings.gpu_model.find(':'));
+  if (std::count(models.begin(), models.end(), name) == 0)
+    throw UsageError(text("there is no GPU model '{}'; {}", name, suggest(name, models)));
   if (settings.kind != DeviceKind::emulator) {
     const auto gpu = find_gpu();
     if (const auto* info = std::get_if<DeviceInfo>(&gpu)) return *info;
@@ -125,20 +124,29 @@ DeviceInfo find_device(const protocol::DeviceSettings& settings) {
                                     std::get<std::string>(gpu)));
     }
   }
-  emulator::configure({emulator::Checks::none, 0, 0, settings.gpu_model});
+  try {
+    emulator::configure({emulator::Checks::none, 0, 0, settings.gpu_model});
+  } catch (const std::invalid_argument& error) {
+    throw UsageError(error.what());
+  }
+  // 2^32 elements of fp32, and some room.
+  constexpr std::size_t enough_for_huge_strides = std::size_t{20} << 30;
   const emulator::DeviceProperties model = emulator::device_properties();
   return {DeviceKind::emulator,
           model.name,
           version_text(CUDART_VERSION),
           {{"sm_count", model.multiprocessors},
            {"compute_capability", 10 * model.major + model.minor},
-           {"max_shared_memory", model.shared_per_block_opt_in}}};
+           {"max_shared_memory", model.shared_per_block_opt_in}},
+          model.global_memory >= enough_for_huge_strides};
 }
 
 Device::Device(protocol::DeviceSettings settings, const std::filesystem::path& module)
     : settings_(std::move(settings)),
       runtime_(is_emulator() ? load_stand_ins() : load_real_runtime(module)) {
   look_up(runtime_, "cudaMalloc", allocate_);
+  look_up(runtime_, "cudaMallocManaged", allocate_managed_);
+  look_up(runtime_, "cudaMemcpyAsync", copy_in_stream_);
   look_up(runtime_, "cudaFree", release_);
   look_up(runtime_, "cudaMemcpy", copy_);
   look_up(runtime_, "cudaMemset", fill_);
@@ -177,8 +185,23 @@ char* Device::allocate(std::size_t bytes) const {
 
 void Device::release(void* address) const noexcept { release_(address); }
 
-void Device::upload(void* to, const void* from, std::size_t bytes) const {
-  check(copy_(to, from, bytes, cudaMemcpyDefault), "copying to the device");
+char* Device::allocate_sparse(std::size_t bytes) const {
+  if (is_emulator()) return allocate(bytes);
+  void* address = nullptr;
+  check(allocate_managed_(&address, bytes, cudaMemAttachGlobal), "allocating managed memory");
+  return static_cast<char*>(address);
+}
+
+void Device::upload(void* to, const void* from, std::size_t bytes, cudaStream_t stream) const {
+  check(stream != nullptr ? copy_in_stream_(to, from, bytes, cudaMemcpyDefault, stream)
+                          : copy_(to, from, bytes, cudaMemcpyDefault),
+        "copying to the device");
+}
+
+void Device::touch(const void* address, std::size_t bytes, cudaStream_t stream) const {
+  // A copy to pageable memory is over when it returns.
+  std::vector<char> unused(bytes);
+  copy_in_stream_(unused.data(), address, bytes, cudaMemcpyDefault, stream);
 }
 
 void Device::download(void* to, const void* from, std::size_t bytes) const {

@@ -24,8 +24,14 @@ class Device {
   void confirm_binding(void* module) const;
 
   char* allocate(std::size_t bytes) const;
+  /// Only the pages that are touched take memory.
+  char* allocate_sparse(std::size_t bytes) const;
   void release(void* address) const noexcept;
-  void upload(void* to, const void* from, std::size_t bytes) const;
+  /// With a stream, the copy is ordered only in that stream.
+  void upload(void* to, const void* from, std::size_t bytes, cudaStream_t stream = nullptr) const;
+  /// Reads memory in a stream's order, for the emulator to see any race. A failure is left to
+  /// `finish`.
+  void touch(const void* address, std::size_t bytes, cudaStream_t stream) const;
   void download(void* to, const void* from, std::size_t bytes) const;
   void fill(void* address, int byte, std::size_t bytes) const;
   /// Fills with NaNs, which the emulator also counts as never written.
@@ -48,6 +54,8 @@ class Device {
   void* runtime_;
   cudaStream_t stream_ = nullptr;
   cudaError_t (*allocate_)(void**, std::size_t);
+  cudaError_t (*allocate_managed_)(void**, std::size_t, unsigned);
+  decltype(&cudaMemcpyAsync) copy_in_stream_;
   decltype(&cudaFree) release_;
   decltype(&cudaMemcpy) copy_;
   decltype(&cudaMemset) fill_;

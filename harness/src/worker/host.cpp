@@ -4,6 +4,7 @@
 #include <core/text.hpp>
 #include <core/wire.hpp>
 #include <emulator/fault_names.hpp>
+#include <emulator/host_sites.hpp>
 #include <emulator/reporting.hpp>
 
 #include "process/linkage.hpp"
@@ -96,23 +97,24 @@ Reply Host::operator()(const protocol::SetUp& request) {
   }
   if (device_->is_emulator()) configure_emulator(request.seeds);
   instance_.emplace(*device_, request.instance);
-  CallResult result = run_hook(abi::Hook::set_up, {}, request.instance);
+  CallResult result = run_hook(abi::Hook::set_up, nullptr, request.instance);
   if (!result.broken && !result.declined) instance_->finish_set_up();
   return result;
 }
 
 Reply Host::operator()(const protocol::RunCall& request) {
   scalars_ = request.scalars;
+  if (device_->is_emulator()) configure_emulator(request.seeds);
   try {
-    instance_.value().prepare(request);
-  } catch (const std::runtime_error& error) {
+    instance_.value().prepare(request, request.stream_ordered ? device_->stream() : nullptr);
+  } catch (const std::runtime_error&) {
     // Memory that the target bound may be too small, or freed. That is the target's fault.
     CallResult result{{}, {}, true, {}};
     add_emulator_reports(result.observed);
     if (result.observed.faults.empty()) throw;
     return result;
   }
-  CallResult result = run_hook(abi::Hook::call, request.kind);
+  CallResult result = run_hook(abi::Hook::call, &request, request.instance);
   if (result.broken || result.declined) return result;
   instance_->collect(request, result);
   add_emulator_reports(result.observed);
@@ -141,13 +143,21 @@ void Host::shut_down() {
   if (!target_.empty()) run_hook(abi::Hook::tear_down_process);
 }
 
-CallResult Host::run_hook(abi::Hook hook, CallKind call, std::optional<abi::InstanceSpec> spec) {
+CallResult Host::run_hook(abi::Hook hook, const protocol::RunCall* call,
+                          std::optional<abi::InstanceSpec> spec) {
   posted_ = {};
   board_.observed_size = 0;
-  const abi::Invoke request{target_,  hook,
-                            call,     std::move(spec),
-                            scalars_, reinterpret_cast<std::uint64_t>(device_.value().stream())};
+  const abi::Invoke request{target_,
+                            hook,
+                            call != nullptr ? call->kind : CallKind{},
+                            std::move(spec),
+                            scalars_,
+                            reinterpret_cast<std::uint64_t>(device_.value().stream()),
+                            call != nullptr ? call->position : abi::Position{}};
+  emulator::note_host_sites(true);
   const abi::Outcome outcome = module_.value().invoke(request, {this, serve_memory});
+  emulator::note_host_sites(false);
+  if (call != nullptr && call->stream_ordered) instance_->touch_outputs(*call, device_->stream());
   const cudaError_t error = device_->finish();
 
   CallResult result;
@@ -187,6 +197,7 @@ abi::Bytes Host::serve_memory(void* self, abi::Bytes message) {
   Host& host = *static_cast<Host*>(self);
   abi::MemoryReply reply;
   const auto request = wire::decode<abi::MemoryRequest>(abi::view_of(message));
+  emulator::note_host_sites(false);
   try {
     reply.address = reinterpret_cast<std::uint64_t>(host.instance_.value().serve(request));
   } catch (const UsageError& error) {
@@ -198,6 +209,7 @@ abi::Bytes Host::serve_memory(void* self, abi::Bytes message) {
   } catch (const std::exception& error) {
     reply.misuse = host.memory_error_ = error.what();
   }
+  emulator::note_host_sites(true);
   return abi::bytes_of(host.memory_reply_ = wire::encode(reply));
 }
 

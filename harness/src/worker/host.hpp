@@ -23,7 +23,7 @@ class Host {
  private:
   void configure_emulator(EmulatorSeeds seeds);
   /// Runs one hook of the target, and waits for its work.
-  protocol::CallResult run_hook(abi::Hook hook, CallKind call = {},
+  protocol::CallResult run_hook(abi::Hook hook, const protocol::RunCall* call = nullptr,
                                 std::optional<abi::InstanceSpec> spec = {});
   void add_emulator_reports(protocol::Observations& observed) const;
   static abi::Bytes serve_memory(void* self, abi::Bytes message);

@@ -3,9 +3,7 @@
 
 #include <twinstep/step.hpp>
 
-#include "worker/allocation.hpp"
-
-#include <memory>
+#include "worker/resident.hpp"
 
 namespace twinstep {
 
@@ -18,7 +16,9 @@ class Instance {
   /// Allocates the tensors that the target did not bind.
   void finish_set_up();
 
-  void prepare(const protocol::RunCall& call);
+  /// With a stream, the inputs are written in its order.
+  void prepare(const protocol::RunCall& call, cudaStream_t stream);
+  void touch_outputs(const protocol::RunCall& call, cudaStream_t stream);
   /// Reads the outputs, and adds a fault for each thing that the call should not have changed.
   void collect(const protocol::RunCall& call, protocol::CallResult& result);
 
@@ -26,14 +26,6 @@ class Instance {
   const char* device_address(const std::string& tensor, const Extents& index);
 
  private:
-  struct Tensor {
-    abi::TensorSpec spec;
-    std::optional<Layout> layout;
-    std::unique_ptr<Allocation> allocation;
-    std::vector<char> host;
-    /// The elements as they were last set or read, while they must stay so.
-    std::optional<Array> known;
-  };
   struct Scratch {
     std::unique_ptr<Allocation> allocation;
     Workspace fill = Workspace::poisoned;
@@ -44,16 +36,15 @@ class Instance {
     std::vector<ByteRange> gaps;
   };
 
-  Tensor& find(const std::string& name);
-  void place(Tensor& tensor);
-  void bind(const abi::MemoryRequest& request);
+  Resident& find(const std::string& name);
+  void place(Resident& tensor);
+  void reshape(const abi::InstanceSpec& spec);
+
   char* reserve(const abi::MemoryRequest& request);
   void reset(const Scratch& scratch) const;
-  void write(Tensor& tensor, const Array& values) const;
-  Array read(const Tensor& tensor) const;
 
   const Device& device_;
-  std::vector<Tensor> tensors_;
+  std::vector<Resident> tensors_;
   std::map<std::string, Scratch> workspace_;
   /// Outgrown workspace, which queued kernels may still use.
   std::vector<std::unique_ptr<Allocation>> retired_;

@@ -1,4 +1,4 @@
-#include "worker/layout.hpp"
+#include "worker/placement.hpp"
 
 #include <core/errors.hpp>
 #include <core/text.hpp>
@@ -8,6 +8,8 @@
 
 namespace twinstep {
 namespace {
+
+constexpr std::ptrdiff_t widest_copied_gap = 1 << 16;
 
 /// Calls `visit` with the offset of each element, in row-major order.
 template <class Visitor>
@@ -21,7 +23,7 @@ void for_each_offset(const Extents& shape, const Extents& strides, Visitor&& vis
 
 }  // namespace
 
-Layout::Layout(char* first, DType dtype, Extents shape, Extents strides)
+Placement::Placement(char* first, DType dtype, Extents shape, Extents strides)
     : element_size_(element_size(dtype)), shape_(std::move(shape)), strides_(std::move(strides)) {
   const bool given = !strides_.empty();
   if (given && strides_.size() != shape_.size()) {
@@ -33,14 +35,14 @@ Layout::Layout(char* first, DType dtype, Extents shape, Extents strides)
   std::int64_t dense = 1;
   for (std::size_t axis = shape_.size(); axis-- > 0; dense *= shape_[axis]) {
     if (!given) strides_[axis] = dense;
-    if (shape_[axis] == 1) continue;
+    if (shape_[axis] == 1 || element_count(shape_) == 0) continue;
     row_major_ = row_major_ && strides_[axis] == dense;
-    axes.emplace_back(strides_[axis], shape_[axis]);
+    if (strides_[axis] != 0) axes.emplace_back(strides_[axis], shape_[axis]);
   }
 
   // From the finest axis up, each either lengthens the run or repeats it.
   std::sort(axes.begin(), axes.end());
-  std::int64_t run = 1;
+  std::int64_t run = std::min<std::int64_t>(element_count(shape_), 1);
   std::int64_t span = 1;
   Extents repeats;
   Extents steps;
@@ -60,25 +62,40 @@ Layout::Layout(char* first, DType dtype, Extents shape, Extents strides)
   for_each_offset(repeats, steps, [&](std::int64_t offset) {
     runs_.push_back({first + offset * element_size_, first + (offset + run) * element_size_});
   });
+  for (const ByteRange each : runs_) {
+    if (!windows_.empty() && each.first - windows_.back().end <= widest_copied_gap) {
+      windows_.back().end = each.end;
+      continue;
+    }
+    window_starts_.push_back(windows_.empty() ? 0 : image_size());
+    windows_.push_back(each);
+  }
 }
 
-char* Layout::address_of(const Extents& index) const {
+std::size_t Placement::place_in_image(const char* address) const {
+  const auto window = std::partition_point(windows_.begin() + 1, windows_.end(),
+                                           [&](ByteRange each) { return each.first <= address; }) -
+                      1;
+  return window_starts_[window - windows_.begin()] + (address - window->first);
+}
+
+char* Placement::address_of(const Extents& index) const {
   char* address = first();
   for (std::size_t axis = 0; axis < shape_.size(); ++axis)
     address += index.at(axis) * strides_[axis] * element_size_;
   return address;
 }
 
-void Layout::scatter(const std::uint8_t* dense, std::uint8_t* image) const {
+void Placement::scatter(const std::uint8_t* dense, std::uint8_t* image) const {
   for_each_offset(shape_, strides_, [&](std::int64_t offset) {
-    std::memcpy(image + offset * element_size_, dense, element_size_);
+    std::memcpy(image + place_in_image(first() + offset * element_size_), dense, element_size_);
     dense += element_size_;
   });
 }
 
-void Layout::gather(const std::uint8_t* image, std::uint8_t* dense) const {
+void Placement::gather(const std::uint8_t* image, std::uint8_t* dense) const {
   for_each_offset(shape_, strides_, [&](std::int64_t offset) {
-    std::memcpy(dense, image + offset * element_size_, element_size_);
+    std::memcpy(dense, image + place_in_image(first() + offset * element_size_), element_size_);
     dense += element_size_;
   });
 }

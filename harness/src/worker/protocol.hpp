@@ -30,7 +30,8 @@ struct DeviceInfo {
   std::string name;
   std::string cuda_version;
   std::map<std::string, std::int64_t, std::less<>> facts;
-  TWINSTEP_FIELDS(kind, name, cuda_version, facts)
+  bool fits_huge_strides = true;
+  TWINSTEP_FIELDS(kind, name, cuda_version, facts, fits_huge_strides)
 };
 
 /// Gives a DeviceInfo.
@@ -66,7 +67,13 @@ struct RunCall {
   std::vector<std::string> poisoned;
   std::vector<std::string> outputs;
   std::vector<std::string> scratch;
-  TWINSTEP_FIELDS(kind, writes, scalars, poisoned, outputs, scratch)
+  /// Given if sizes or layouts differ from those of the last request.
+  std::optional<abi::InstanceSpec> instance;
+  abi::Position position;
+  EmulatorSeeds seeds;
+  bool stream_ordered = false;
+  TWINSTEP_FIELDS(kind, writes, scalars, poisoned, outputs, scratch, instance, position, seeds,
+                  stream_ordered)
 };
 
 struct TearDown {};

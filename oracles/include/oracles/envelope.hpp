@@ -1,7 +1,7 @@
 // Tells a bug from rounding. docs/verdicts.md gives the rule.
 #pragma once
 
-#include <core/stage.hpp>
+#include <core/contract.hpp>
 #include <core/verdict.hpp>
 
 namespace twinstep {
@@ -13,12 +13,17 @@ struct OutputVerdict {
   /// The error as a share of what is allowed.
   double error_share = 0;
   std::optional<Difference> difference;
+  /// The smallest relative error, common to all elements, that would have failed. For a tensor that
+  /// the call updates, it is an error in the change.
+  std::optional<double> noticed;
 };
 
 struct StageVerdict {
   /// An output that the reference leaves undefined throughout, such as 0/0, has no entry.
   std::vector<OutputVerdict> outputs;
   Evidence evidence;  ///< Filled if some output fails.
+
+  bool fails() const;
 };
 
 struct EnvelopeOptions {
@@ -26,12 +31,12 @@ struct EnvelopeOptions {
   /// Outputs that other cases have proven wrong. A gross error in one of them is believed at once,
   /// where it would otherwise take all 256 noisy runs.
   std::vector<std::string> suspects;
-  /// tanh and sigmoid may come from the hardware's 11-bit tanh.
-  bool fast_math = false;
+  Arithmetic arithmetic;
 };
 
-/// Judges `actual`, which holds each output in the dtype that it was stored in.
-StageVerdict judge_stage(Stage stage, const Arrays& inputs, const Arrays& actual,
-                         const EnvelopeOptions& options);
+/// Judges `actual`, which holds each output in the dtype that it was stored in. Kinks and ties may
+/// be settled in any valid way.
+StageVerdict judge_call(const Model& model, CallKind kind, StageOptions stage, const Arrays& inputs,
+                        const Arrays& actual, const EnvelopeOptions& options);
 
 }  // namespace twinstep

@@ -71,6 +71,8 @@ void unary(Primitive primitive, const double* in, double* out, std::int64_t coun
   switch (primitive) {
     case Primitive::negate: y = -x; break;
     case Primitive::abs: y = x.abs(); break;
+    case Primitive::floor: y = x.floor(); break;
+    case Primitive::round: y = x.rint(); break;
     case Primitive::log: y = x.log(); break;
     case Primitive::sin: y = x.sin(); break;
     case Primitive::cos: y = x.cos(); break;

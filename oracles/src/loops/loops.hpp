@@ -35,6 +35,11 @@ struct Accumulation {
   std::uint32_t key;
 };
 
+struct Norms {
+  double sum;  ///< Of magnitudes.
+  double sum_of_squares;
+};
+
 struct Loops {
   const char* name;
   void (*unary)(Primitive, const double* in, double* out, std::int64_t count);
@@ -53,9 +58,30 @@ struct Loops {
                      std::int64_t count);
   /// Whether a finite element's magnitude is above `limit`.
   bool (*exceeds)(const double* in, std::int64_t count, double limit);
+
+  /// Adds each deviation's square to `squares`, and keeps its size if that is the `largest`.
+  void (*tally)(const double* expected, const double* values, double* squares, double* largest,
+                std::int64_t count);
+  /// The sum of the deviations times their weights, where those products are finite.
+  double (*project)(const double* expected, const double* values, const double* weights,
+                    std::int64_t count);
+  /// The largest deviation in sigmas, over the elements whose sigma is finite. A NaN is infinitely
+  /// far.
+  double (*furthest)(const double* expected, const double* values, const double* sigma,
+                     std::int64_t count);
+  /// Of (expected - base) / sigma, where that is finite and sigma is above `floor`. With no `base`,
+  /// `weights` gets each such term over sigma once more.
+  Norms (*weigh)(const double* expected, const double* base, const double* sigma, double floor,
+                 double* weights, std::int64_t count);
 };
 
 const Loops& loops();
+
+/// Uniform draws from [-1, 1). Reading them is far cheaper than making them, so each stretch of a
+/// tensor reads them from a random start.
+inline constexpr int noise_starts = 2048;
+inline constexpr int noise_stretch = 256;
+const float* noise_table();
 
 /// erf and its derivative at 0, 1/erf_steps, ... up to erf_reach, where erf is 1 in fp64.
 inline constexpr int erf_steps = 128;

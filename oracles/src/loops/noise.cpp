@@ -6,12 +6,14 @@ namespace {
 
 constexpr double infinity = __builtin_inf();
 
-/// In [-1, 1). A hash of a counter has no state, so the draws do not depend on the vector width.
-inline double uniform(std::uint32_t x) {
+inline std::uint32_t mixed(std::uint32_t x) {
   x = (x ^ (x >> 16)) * 0x7feb352dU;
   x = (x ^ (x >> 15)) * 0x846ca68bU;
-  return static_cast<std::int32_t>(x ^ (x >> 16)) * 0x1p-31;
+  return x ^ (x >> 16);
 }
+
+/// In [-1, 1). A hash of a counter has no state, so the draws do not depend on the vector width.
+inline double uniform(std::uint32_t x) { return static_cast<std::int32_t>(mixed(x)) * 0x1p-31; }
 
 void round_to_grid(const Rounding rounding, const double* in, double* out, std::int64_t count) {
   // Veltkamp's splitting keeps the leading bits. Adding `shift` rounds to the subnormal step.
@@ -29,13 +31,18 @@ void round_to_grid(const Rounding rounding, const double* in, double* out, std::
 
 void round_each(const Rounding rounding, const double* in, double* out, std::int64_t count) {
   // Gives a uniform error the variance that rounding has over a binade.
-  const double amplitude = 0.736 * rounding.relative;
-  for (std::int64_t i = 0; i < count; ++i) {
-    const double u = uniform(rounding.key + static_cast<std::uint32_t>(i));
-    const double x = in[i];
-    const double magnitude =
-        __builtin_fabs(x) * (1 + amplitude * u) * rounding.factor + rounding.absolute * u;
-    out[i] = x == 0 || magnitude < 0 ? 0 : __builtin_copysign(magnitude, x);
+  const double amplitude = 0.736 * rounding.relative * rounding.factor;
+  for (std::int64_t first = 0; first < count; first += noise_stretch) {
+    const std::int64_t length = count - first < noise_stretch ? count - first : noise_stretch;
+    const float* draws =
+        noise_table() + mixed(rounding.key + static_cast<std::uint32_t>(first)) % noise_starts;
+    for (std::int64_t i = 0; i < length; ++i) {
+      const double u = draws[i];
+      const double x = in[first + i];
+      const double magnitude =
+          __builtin_fabs(x) * (rounding.factor + amplitude * u) + rounding.absolute * u;
+      out[first + i] = x == 0 || magnitude < 0 ? 0 : __builtin_copysign(magnitude, x);
+    }
   }
 }
 
@@ -77,7 +84,17 @@ bool exceeds(const double* in, std::int64_t count, double limit) {
 }  // namespace
 
 extern const Loops table;
-const Loops table{
-    TWINSTEP_VARIANT_NAME, unary, elementwise, reduce, matmul, round, accumulate, exceeds};
+const Loops table{TWINSTEP_VARIANT_NAME,
+                  unary,
+                  elementwise,
+                  reduce,
+                  matmul,
+                  round,
+                  accumulate,
+                  exceeds,
+                  tally,
+                  project,
+                  furthest,
+                  weigh};
 
 }  // namespace twinstep::TWINSTEP_VARIANT

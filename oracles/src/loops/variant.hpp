@@ -15,5 +15,13 @@ void reduce(Primitive primitive, const double* in, double* out, std::int64_t out
             std::int64_t length, std::int64_t inner);
 void matmul(Block a, Block b, double* out, std::int64_t rows, std::int64_t inner,
             std::int64_t columns);
+void tally(const double* expected, const double* values, double* squares, double* largest,
+           std::int64_t count);
+double project(const double* expected, const double* values, const double* weights,
+               std::int64_t count);
+double furthest(const double* expected, const double* values, const double* sigma,
+                std::int64_t count);
+Norms weigh(const double* expected, const double* base, const double* sigma, double floor,
+            double* weights, std::int64_t count);
 
 }  // namespace twinstep::TWINSTEP_VARIANT

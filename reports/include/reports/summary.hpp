@@ -1,10 +1,23 @@
 // What a run found, in the form that every report is made from.
 #pragma once
 
+#include <core/case.hpp>
 #include <core/contract.hpp>
 #include <core/verdict.hpp>
 
 namespace twinstep {
+
+/// How well a run tested one output.
+struct OutputSummary {
+  std::int64_t judged = 0;
+  std::int64_t inconclusive = 0;
+  /// By precision: the smallest relative error that several cases would each have failed.
+  std::map<std::string, double> noticed;
+  TWINSTEP_FIELDS(judged, inconclusive, noticed)
+
+  /// By precision: those cases' own figures, in ascending order.
+  std::map<std::string, std::vector<double>> sharpest;
+};
 
 struct TargetSummary {
   std::string name;
@@ -21,8 +34,9 @@ struct TargetSummary {
   std::map<std::string, std::int64_t> reasons;
   /// Why fewer cases ran than were asked for.
   std::string stopped;
+  std::map<std::string, OutputSummary> outputs;
   TWINSTEP_FIELDS(name, cases, passed, failed, inconclusive, skipped, errors, seconds, error_share,
-                  reasons, stopped)
+                  reasons, stopped, outputs)
 };
 
 void count_case(TargetSummary& target, const Judgement& judgement);
@@ -40,7 +54,15 @@ struct Finding {
   bool recurs = true;
   std::string reproducer;
   std::string replay_command;
+  /// The choices of the cases that must run before it in the same process.
+  std::vector<Choices> earlier{};
+  /// The other ways in which later cases showed it, as "KIND: title".
+  std::vector<std::string> also_seen_as{};
 };
+
+Finding finding_of(std::string target, const Case& subject, Failure failure);
+/// Counts one more case that a finding explains.
+void count_repeat(Finding& finding, const Failure& failure);
 
 /// A line of the file of known findings, and how often it applied.
 struct KnownFinding {

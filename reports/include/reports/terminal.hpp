@@ -14,6 +14,8 @@ bool is_dim(const Choice& choice);
 /// From cause to remedy: title, first wrong element, source line, case, replay command.
 std::string describe(const Finding& finding);
 std::string describe(const TargetSummary& target);
+/// For each output: how often it was inconclusive, and how small an error would have been noticed.
+std::string describe_outputs(const TargetSummary& target);
 std::string describe(const Listing& listing);
 /// The known findings that applied, and the closing line.
 std::string describe_ending(const RunSummary& summary);

@@ -1,0 +1,14 @@
+// Keeps a case's sizes within its budget of work.
+#pragma once
+
+#include <generators/cases.hpp>
+
+#include "draws.hpp"
+
+namespace twinstep {
+
+/// Lowers sizes until a graph like that of `model` would fit the drawer's budget, or no size can
+/// give way. The long size, if the case has one, gives way last, and only to a far larger budget.
+void fit_budget(const Model& model, Choices& choices, const Pins& fixed, const Drawer& drawer);
+
+}  // namespace twinstep

@@ -1,0 +1,24 @@
+// Checks that need no oracle: the same calls again, and the same calls on another target.
+#pragma once
+
+#include "judge/session.hpp"
+
+namespace twinstep {
+
+/// One call as it went.
+struct Recorded {
+  Arrays state;  ///< The lasting tensors before it, and what it was given besides its inputs.
+  Arrays outputs;
+};
+
+/// Runs the last step in a fresh instance under another schedule. The outputs that the contract
+/// calls deterministic must come out as they were recorded. Only the emulator `repeats_schedules`.
+void repeat_last_step(Session& session, const Plan& plan, const Contract& contract,
+                      const std::vector<Recorded>& first_run, bool repeats_schedules,
+                      Judgement& judgement);
+
+/// Fails unless each output that both have is the same in every bit. Returns whether they are.
+bool compare_with_rival(Session& session, const PlannedCall& call, const Arrays& outputs,
+                        const Arrays& rivals, const std::string& rival, Judgement& judgement);
+
+}  // namespace twinstep

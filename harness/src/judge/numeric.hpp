@@ -1,0 +1,35 @@
+// Judges the calls of one case against the reference, each from the target's own state before it.
+#pragma once
+
+#include <oracles/envelope.hpp>
+
+#include "judge/session.hpp"
+
+namespace twinstep {
+
+/// Takes the place of the envelope, for a comparison with other rules.
+using CallObserver = std::function<void(const Stage&, const Arrays& inputs, const Arrays& outputs)>;
+
+class NumericJudge {
+ public:
+  NumericJudge(Session& session, const Plan& plan, EnvelopeOptions options, Judgement& judgement)
+      : session_(session), plan_(plan), options_(std::move(options)), judgement_(judgement) {}
+
+  /// `state` holds every tensor as it was before the call. Returns whether later calls can be
+  /// judged.
+  bool judge(std::size_t index, Arrays& state, const Arrays& outputs, const CallObserver& observer);
+
+ private:
+  bool judge_mask(std::size_t index, const Port& port, const Arrays& state);
+  void report(const PlannedCall& call, const StageOptions& stage, const Arrays& state,
+              const Arrays& outputs, StageVerdict verdict);
+
+  Session& session_;
+  const Plan& plan_;
+  EnvelopeOptions options_;
+  Judgement& judgement_;
+  /// Every dropout mask so far, with what to call it.
+  std::vector<std::pair<std::string, Array>> masks_;
+};
+
+}  // namespace twinstep

@@ -1,0 +1,157 @@
+#include "judge/session.hpp"
+
+#include <core/errors.hpp>
+#include <core/text.hpp>
+
+#include "judge/known.hpp"
+
+namespace twinstep {
+
+using protocol::CallResult;
+
+void add_detail(Failure& failure, std::string_view lines) {
+  failure.detail.append(failure.detail.empty() ? "" : "\n").append(lines);
+}
+
+void Session::run(std::size_t first, const std::function<void()>& calls) {
+  Worker& worker = process_.worker;
+  worker.take_printed();
+  call_ = nullptr;
+  moment_ = "set_up";
+  instance_ = &plan_.instance;
+  const protocol::RunCall& request = plan_.calls.at(first).requests.front();
+  try {
+    const auto set_up = worker.ask<CallResult>(
+        protocol::SetUp{target_.name, plan_.instance, request.scalars, request.seeds});
+    if (accept(set_up)) calls();
+    call_ = nullptr;
+    moment_ = "tear_down";
+    if (!process_.broken && !set_up.declined) accept(worker.ask<CallResult>(protocol::TearDown{}));
+  } catch (WorkerLost& lost) {
+    lose(lost);
+  }
+}
+
+void Session::lose(WorkerLost& lost) {
+  lost_ = true;
+  // After a reported fault, code that checks its errors exits. The fault is the finding.
+  std::vector<Failure>& faults = lost.observed.faults;
+  if (!faults.empty() && !find_known(known_, faults[0], target_.name))
+    faults[0].printed = lost.failure.printed;
+  if (lost.observed.unsupported.empty()) faults.push_back(std::move(lost.failure));
+  accept({std::move(lost.observed), {}, true, {}});
+}
+
+std::optional<Arrays> Session::call(std::size_t index, const Arrays& extra,
+                                    std::uint64_t reshuffle) {
+  const PlannedCall& planned = *(call_ = &plan_.calls[index]);
+  const std::size_t parts = planned.requests.size();
+  const auto axis_of = [&](const std::string& name) {
+    return parts == 1 ? std::nullopt
+                      : micro_batch_axis(target_.contract, *planned.model,
+                                         *find_port(*planned.model, name));
+  };
+  std::map<std::string, std::vector<Array>> pieces;
+  std::int64_t start = 0;
+  for (std::size_t part = 0; part < parts; ++part) {
+    moment_ = spell(planned.kind);
+    if (plan_.calls.size() > 1) moment_ += text(", call {} of {}", index + 1, plan_.calls.size());
+    protocol::Request message = planned.requests[part];
+    auto& request = std::get<protocol::RunCall>(message);
+    request.seeds.schedule += reshuffle;
+    const std::int64_t length =
+        parts == 1 ? 0 : request.instance.value().dims.at(target_.contract.micro_batches);
+    for (const Arrays* source : {&planned.inputs, &extra}) {
+      for (const auto& [name, values] : *source) {
+        if (request.scalars.contains(name)) continue;
+        const std::optional<std::size_t> axis = axis_of(name);
+        if (axis || part == 0)
+          request.writes[name] = axis ? slice(values, *axis, start, length) : values;
+      }
+    }
+    start += length;
+    const abi::InstanceSpec* instance = &planned.requests[part].instance.value();
+    if (*std::exchange(instance_, instance) == *instance) request.instance.reset();
+
+    auto result = process_.worker.ask<CallResult>(message);
+    if (!accept(result)) return {};
+    if (parts == 1) return std::move(result.outputs);
+    for (auto& [name, values] : result.outputs) pieces[name].push_back(std::move(values));
+  }
+  Arrays outputs;
+  for (const auto& [name, each] : pieces)
+    outputs[name] = each.size() == 1 ? each[0] : concatenate(each, axis_of(name).value());
+  return outputs;
+}
+
+void Session::worsen(Verdict verdict, const std::string& reason) {
+  if (verdict <= judgement_.verdict) return;
+  judgement_.verdict = verdict;
+  judgement_.reason = reason;
+}
+
+bool Session::fail(Failure failure) {
+  if (find_known(known_, failure, target_.name)) {
+    judgement_.known.push_back(std::move(failure));
+    return false;
+  }
+  if (judgement_.failure) return true;
+  if (call_ != nullptr) failure.call = call_->kind;
+  if (call_ != nullptr) failure.step = call_->step;
+  failure.moment = moment_;
+  if (failure.printed.empty()) failure.printed = process_.worker.take_printed();
+  const bool needs_launch = failure.kind == FindingKind::launch ||
+                            failure.kind == FindingKind::crash ||
+                            failure.kind == FindingKind::hang || failure.kernel.empty();
+  if (needs_launch && failure.wrong_tensors.empty())
+    failure.last_launch = process_.worker.last_launch();
+  worsen(Verdict::fail, {});
+  judgement_.failure = std::move(failure);
+  return true;
+}
+
+bool Session::accept(const CallResult& result) {
+  const protocol::Observations& observed = result.observed;
+  process_.broken = process_.broken || result.broken;
+  if (!observed.bad_module.empty())
+    throw UsageError(text("{}: {}", target_.module, observed.bad_module));
+  // Once work was dropped, later faults may be only its consequences.
+  if (!observed.unsupported.empty()) {
+    worsen(Verdict::error, observed.unsupported);
+    process_.broken = true;
+    return false;
+  }
+  for (Failure fault : observed.faults) {
+    if (fault.kind == FindingKind::launch && !lost_) process_.worker.trace_refused_launch(fault);
+    if (fault.kind == FindingKind::uninitialized)
+      add_accumulation_hint(fault, fault.title + fault.detail);
+    fail(std::move(fault));
+  }
+  if (result.declined) worsen(Verdict::skipped, "declined: " + *result.declined);
+  if (result.broken) worsen(Verdict::skipped, "a known finding stopped the call");
+  return !judgement_.failure && !result.declined && !result.broken;
+}
+
+void Session::add_accumulation_hint(Failure& failure, std::string_view about) const {
+  if (target_.contract.accumulates_gradients || call_ == nullptr ||
+      call_->kind != CallKind::forward_backward)
+    return;
+  if (about.find(".grad") == std::string_view::npos) return;
+  add_detail(
+      failure,
+      "Gradients start poisoned. If the target adds to them, declare .accumulates_gradients().");
+}
+
+void Session::trace_writer(Failure& failure) {
+  // Only the last micro-batch is still in memory.
+  const Difference& difference = failure.difference.value();
+  if (difference.unwritten || call_->requests.size() > 1) return;
+  const auto writer = process_.worker.ask<protocol::LastWriter>(
+      protocol::FindWriter{difference.tensor, difference.index});
+  if (writer.kernel.empty()) return;
+  failure.kernel = writer.kernel;
+  failure.detail = writer.description + (failure.detail.empty() ? "" : "\n" + failure.detail);
+  if (!writer.location.empty()) failure.locations.push_back(writer.location);
+}
+
+}  // namespace twinstep

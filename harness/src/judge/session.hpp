@@ -1,0 +1,66 @@
+// One instance of a target in a worker: its calls, and the faults that the device sees in them.
+#pragma once
+
+#include <reports/summary.hpp>
+
+#include "judge/plan.hpp"
+#include "judge/worker.hpp"
+
+namespace twinstep {
+
+/// A target, and where its code and its reference's are.
+struct LocatedTarget : abi::TargetEntry {
+  std::string module;
+  std::string reference_module;
+};
+
+/// A worker, and whether it can take another case.
+struct Process {
+  explicit Process(const WorkerOptions& options) : worker(options) {}
+  Worker worker;
+  bool broken = false;
+};
+
+class Session {
+ public:
+  /// Everything that it sees goes into `judgement`.
+  Session(const LocatedTarget& target, const std::vector<KnownFinding>& known, Process& process,
+          const Plan& plan, Judgement& judgement)
+      : target_(target), known_(known), process_(process), plan_(plan), judgement_(judgement) {}
+
+  /// Sets an instance up with the scalars of the plan's call `first`, runs `calls`, and tears it
+  /// down. A worker that is lost meanwhile ends it early, with a failure.
+  void run(std::size_t first, const std::function<void()>& calls);
+
+  /// Runs the plan's call `index`, and gives its outputs if they can be judged. `extra` is written
+  /// besides the call's own inputs. A `reshuffle` other than 0 gives it another schedule.
+  std::optional<Arrays> call(std::size_t index, const Arrays& extra = {},
+                             std::uint64_t reshuffle = 0);
+
+  /// Returns false if the failure is a known one.
+  bool fail(Failure failure);
+  void worsen(Verdict verdict, const std::string& reason);
+  /// Adds what last wrote the failure's first wrong element.
+  void trace_writer(Failure& failure);
+  /// Adds a hint if `about` names a gradient, which the target may be adding to.
+  void add_accumulation_hint(Failure& failure, std::string_view about) const;
+
+ private:
+  /// Takes in what a request observed. Returns whether the instance can go on.
+  bool accept(const protocol::CallResult& result);
+  void lose(WorkerLost& lost);
+
+  const LocatedTarget& target_;
+  const std::vector<KnownFinding>& known_;
+  Process& process_;
+  const Plan& plan_;
+  Judgement& judgement_;
+  const abi::InstanceSpec* instance_ = nullptr;
+  const PlannedCall* call_ = nullptr;
+  std::string moment_;
+  bool lost_ = false;
+};
+
+void add_detail(Failure& failure, std::string_view lines);
+
+}  // namespace twinstep

@@ -1,0 +1,169 @@
+#include "exactness.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace twinstep {
+namespace {
+
+/// fp32 holds 2^24 steps. Tensor cores lose one bit as they align, and rewrites need some room.
+constexpr double most_steps = 0x1p22;
+/// An input with more steps than this is taken to be no small integer.
+constexpr double most_input_steps = 0x1p12;
+
+/// All of a node's elements, and all partial results on the way to them in any order, are whole
+/// multiples of `step`, and no larger than `bound`.
+struct Grid {
+  double step = HUGE_VAL;
+  double bound = 0;
+  /// How many sums lie on the longest path to it.
+  int sums = 0;
+  bool computed = false;
+};
+
+/// The value of the lowest bit that is set.
+double lowest_bit(double value) {
+  const auto bits = std::bit_cast<std::uint64_t>(value);
+  return std::ldexp(1.0, std::ilogb(value) - std::max(52 - std::countr_zero(bits), 0));
+}
+
+std::optional<Grid> measure(const Value& value, double steps) {
+  const Value elements = dense(compact(value));
+  Grid grid;
+  for (const double element : std::span(elements.data, elements.count())) {
+    if (element == 0) continue;
+    if (!std::isfinite(element)) return {};
+    grid.step = std::min(grid.step, lowest_bit(element));
+    grid.bound = std::max(grid.bound, std::abs(element));
+    if (grid.bound > steps * grid.step) return {};
+  }
+  return grid;
+}
+
+/// A division is left out even where it is exact: code may take a mean in steps that are not.
+bool can_be_exact(Primitive primitive) {
+  return primitive != Primitive::lottery &&
+         (primitive <= Primitive::multiply || primitive >= Primitive::sum);
+}
+
+bool has_nan(const Value& value) {
+  const Value elements = dense(compact(value));
+  return std::any_of(elements.data, elements.data + elements.count(),
+                     [](double x) { return std::isnan(x); });
+}
+
+/// A copy with NaN for each element that `format` does not hold.
+Value where_held(const Value& value, DType format) {
+  const Format traits = format_of(format);
+  Value result = allocate_like(value);
+  copy_into(value, result);
+  for (double& element : std::span(result.data, result.count())) {
+    if (element != 0 && !(lowest_bit(element) >= ulp(traits, element))) element = std::nan("");
+  }
+  return result;
+}
+
+class ExactRun {
+ public:
+  explicit ExactRun(const Ensemble& ensemble)
+      : ensemble_(ensemble), program_(ensemble.program()), grids_(program_.size()) {
+    for (const NodeId id : program_.order) {
+      const Node& node = program_[id];
+      if (node.op->primitive == Primitive::input) {
+        grids_[id] = measure(program_.leaves.at(id), node.integer ? most_steps : most_input_steps);
+      } else if (can_be_exact(node.op->primitive) && has_grids(node) &&
+                 ensemble.sites()[id].accumulator == f32) {
+        grids_[id].emplace().computed =
+            (!node.integer && is_arithmetic(node.op->primitive)) ||
+            std::any_of(node.inputs.begin(), node.inputs.end(),
+                        [&](NodeId input) { return grids_[input]->computed; });
+      }
+    }
+  }
+
+  /// The envelope already demands that a mere copy is exact.
+  bool is_promising(NodeId id) const { return grids_[id] && grids_[id]->computed; }
+
+  Value operator()(NodeId id, Value* operands) {
+    const Node& node = program_[id];
+    if (!grids_[id] || !has_grids(node)) return give_up(id);
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      // A comparison would swallow the mark of an inexact element.
+      if (node.integer && has_nan(operands[i])) return give_up(id);
+      if (const auto format = ensemble_.sites()[node.inputs[i]].read_back;
+          format && is_arithmetic(node.op->primitive))
+        operands[i] = where_held(operands[i], *format);
+      if (node.op->primitive == Primitive::matmul)
+        operands[i] = where_held(operands[i], ensemble_.operand_format());
+    }
+    const Value result = compute_exactly(program_, id, operands);
+    const std::optional<Grid> grid =
+        node.integer || node.inputs.empty() ? measure(result, most_steps) : combine(node);
+    // In 16 bits, code that multiplies matrices in another order rounds other products.
+    const int most_sums = ensemble_.operand_format() == f32 ? INT32_MAX : 1;
+    if (!grid || grid->bound > most_steps * grid->step || grid->step < 0x1p-100 ||
+        grid->sums > most_sums)
+      return give_up(id);
+    grids_[id] = {grid->step, grid->bound, grid->sums, grids_[id]->computed};
+    const std::optional<DType> stored = ensemble_.sites()[id].stored;
+    return stored ? where_held(result, *stored) : result;
+  }
+
+ private:
+  bool has_grids(const Node& node) const {
+    return std::all_of(node.inputs.begin(), node.inputs.end(),
+                       [&](NodeId input) { return grids_[input].has_value(); });
+  }
+
+  Value give_up(NodeId id) {
+    grids_[id].reset();
+    return {};
+  }
+
+  Grid combine(const Node& node) const {
+    const Primitive primitive = node.op->primitive;
+    const bool product = primitive == Primitive::multiply || primitive == Primitive::matmul;
+    Grid grid = product ? Grid{1, 1} : Grid{};
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      const bool steers =
+          primitive == Primitive::where
+              ? i == 0
+              : i == 1 && (primitive == Primitive::gather || primitive == Primitive::scatter_add);
+      if (steers) continue;
+      const Grid& input = grids_[node.inputs[i]].value();
+      grid.step = product ? grid.step * input.step : std::min(grid.step, input.step);
+      grid.bound = product                    ? grid.bound * input.bound
+                   : is_arithmetic(primitive) ? grid.bound + input.bound
+                                              : std::max(grid.bound, input.bound);
+      grid.sums = std::max(grid.sums, input.sums);
+    }
+    if (primitive < Primitive::sum) return grid;
+    grid.bound *= own_terms(program_, node);
+    ++grid.sums;
+    return grid;
+  }
+
+  const Ensemble& ensemble_;
+  const Program& program_;
+  std::vector<std::optional<Grid>> grids_;
+};
+
+}  // namespace
+
+std::vector<std::optional<Value>> find_exact_results(const Ensemble& ensemble) {
+  const std::vector<Binding>& outputs = ensemble.outputs();
+  std::vector<std::optional<Value>> exact(outputs.size());
+  ExactRun arithmetic(ensemble);
+  const auto is_promising = [&](const Binding& output) {
+    return arithmetic.is_promising(output.node);
+  };
+  if (std::none_of(outputs.begin(), outputs.end(), is_promising)) return exact;
+  const std::vector<Value> results = run(ensemble.program(), arithmetic);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (is_promising(outputs[i])) exact[i] = where_held(results[i], ensemble.output_dtype(i));
+  }
+  return exact;
+}
+
+}  // namespace twinstep

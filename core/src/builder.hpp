@@ -62,6 +62,10 @@ Tensor make_input(const Shape& shape, bool integer);
 Tensor stored(Tensor value);
 /// Inside a decomposition: a use of `value` that may see it rounded while other uses do not.
 Tensor reloaded(Tensor value);
+/// Inside a decomposition: `value` with none of the errors that led to it.
+Tensor noiseless(Tensor value);
+/// a - b, where no correct code rounds an operand first. The node's `number` is 1.
+Tensor exact_difference(Tensor a, Tensor b);
 /// Undoes broadcasting.
 Tensor sum_to(Tensor gradient, const Shape& shape);
 /// `x` among zeros, from index `start` of an axis that then has `size` elements.

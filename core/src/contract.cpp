@@ -87,6 +87,10 @@ bool accepts(const Contract& contract, const Model& model, const Port& port, DTy
         storage_dtype(contract, model, *input, precision) != dtype) {
       return false;
     }
+    const bool same_domain = port.low == input->low && port.high == input->high &&
+                             port.masked == input->masked && port.integers == input->integers &&
+                             port.ignore_index == input->ignore_index;
+    if (is_batch_input(port.role) && !same_domain) return false;
   }
   const std::optional<int> alignment = accepted_alignment(contract, port.name);
   if (layout.offset % std::max<std::int64_t>(alignment.value_or(256), size) != 0) return false;

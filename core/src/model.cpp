@@ -47,11 +47,6 @@ void run_optimizers(detail::Recording& recording) {
   }
   Update update(recording);
   for (const Optimizer& optimizer : recording.optimizers) optimizer(update);
-  for (Port& port : model.ports) {
-    if (!model.loss_scale || !port.updated || port.role == Role::buffer) continue;
-    port.updated =
-        node_of(if_mode(Mode::overflowed, tensor_at(port.node), tensor_at(*port.updated)));
-  }
 }
 
 }  // namespace

@@ -91,7 +91,9 @@ Stage make_stage(const Model& model, CallKind kind, const StageOptions& options)
     if (assigns(model, port, kind)) stage.outputs.push_back({port.name, port.updated.value()});
   }
   if (backward) add_backward(stage, model, update, options.accumulates_gradients);
+  const auto buffers = std::ssize(stage.outputs);
   if (update) add_update(stage, model, backward, options);
+  if (options.overflowed) stage.outputs.resize(buffers);
   return stage;
 }
 

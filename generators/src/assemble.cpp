@@ -8,6 +8,7 @@
 #include "resizing.hpp"
 #include "values.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace twinstep {
@@ -188,6 +189,9 @@ void assemble(const CaseSpace& space, Case& made) {
   const Choice* sm_count = find_choice(made.choices, "sm_count");
   if (sm_count != nullptr && sm_count->value != 0) made.sm_count = std::stoi(sm_count->label());
   Assembler(space, made).run();
+  if (std::none_of(made.calls.begin(), made.calls.end(),
+                   [](const Call& call) { return call.sizes != 0; }))
+    made.resized.clear();
 }
 
 }  // namespace twinstep

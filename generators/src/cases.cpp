@@ -55,12 +55,6 @@ bool is_degenerate(const Graph& graph) {
   });
 }
 
-/// Whether the second sizes of a case would reach any call.
-bool has_several_batches(const Case& made) {
-  return std::any_of(made.calls.begin(), made.calls.end(),
-                     [](const Call& call) { return call.sizes != 0; });
-}
-
 /// A case with only its model, and the choices that constraints may name. A reference draws as it
 /// goes, so its choices are known only after it has run. This guesses them from the last run, and
 /// runs it again until the guess holds.
@@ -187,8 +181,7 @@ std::optional<Case> CaseGenerator::draw(std::uint64_t seed) const {
     if (drawer.aims() || predicts)
       steer(space_, made->model, precision, made->choices, derive(seed, "steering"));
     assemble(space_, *made);
-    if (!made->resized.empty() && !has_several_batches(*made) && !space_.pins.contains("resize"))
-      give_up_resizing(*made);
+    if (made->resized.empty() && !space_.pins.contains("resize")) give_up_resizing(*made);
     return made;
   }
   return {};
@@ -290,6 +283,21 @@ std::optional<std::string> broken_constraint(const Case& subject, const Contract
     if (!broken) broken = Constraints(contract, facts, resized, choices).first_broken(choices);
   }
   return broken;
+}
+
+void join_unfit_parts(Case& subject, const Contract& contract, const DeviceFacts& facts) {
+  for (Call& call : subject.calls) {
+    const Model& model = model_of(subject, call);
+    Choices choices = subject.choices;
+    const auto is_unfit = [&](std::int64_t part) {
+      for (Choice& choice : choices) {
+        if (const Choice* own = find_choice(model.choices, choice.name)) choice = *own;
+        if (choice.name == contract.micro_batches) choice.value = static_cast<double>(part);
+      }
+      return Constraints(contract, facts, model, choices).first_broken(choices).has_value();
+    };
+    if (std::any_of(call.parts.begin(), call.parts.end(), is_unfit)) call.parts.clear();
+  }
 }
 
 }  // namespace twinstep

@@ -58,7 +58,9 @@ Extents make_strides(std::string_view kind, const Extents& shape, std::int64_t u
     if (kind == "padded" || (kind != "huge" && kind != "broadcast" && bits % 8 == 0))
       stride += bits % 3 == 0 ? stride : 1 + static_cast<std::int64_t>(scramble(bits) % 8);
   }
-  if (kind == "huge" && shape[0] > 1) {
+  // With many rows, the gaps would be too narrow to leave any page untouched.
+  constexpr std::int64_t most_far_rows = 4096;
+  if (kind == "huge" && shape[0] > 1 && shape[0] <= most_far_rows) {
     // Unsigned offsets wrap at 2^32. The stride itself fits an int, as that of a real tensor does.
     const std::int64_t needed = (std::int64_t{1} << 32) / (shape[0] - 1) + 1;
     strides[0] = std::max(strides[0], aligned(std::min<std::int64_t>(needed, INT32_MAX - 1024)));

@@ -10,6 +10,8 @@ namespace {
 
 /// Chance exceeds this less than once in e^32, or 8e13, tries.
 constexpr double most_surprise = 32;
+/// A shift that was searched for is the luckiest of up to 2^28.
+constexpr double most_surprise_searched = most_surprise + 20;
 /// Fast kernels compare one random byte with the rate, which moves it by up to this much.
 constexpr double rate_slack = 1.0 / 256;
 /// Cheap generators have faint patterns, which do training no harm.
@@ -28,9 +30,9 @@ double surprise(double share, double chance, double slack, double trials) {
   return trials * (term(share, nearest) + term(1 - share, 1 - nearest));
 }
 
-std::vector<char> dropped_elements(const Array& mask) {
+std::string dropped_elements(const Array& mask) {
   const std::vector<double> values = to_doubles(mask);
-  std::vector<char> dropped(values.size());
+  std::string dropped(values.size(), 0);
   std::transform(values.begin(), values.end(), dropped.begin(),
                  [](double kept) { return kept == 0; });
   return dropped;
@@ -46,11 +48,11 @@ class Pairs {
   }
 
   /// Given how many each side drops, the number that both drop is a draw from an urn.
-  bool are_related() const {
+  bool are_related(double limit) const {
     const double chance = second_ / count_;
-    return surprise(both_ / first_, chance, correlation_slack, first_) > most_surprise ||
+    return surprise(both_ / first_, chance, correlation_slack, first_) > limit ||
            surprise((second_ - both_) / (count_ - first_), chance, correlation_slack,
-                    count_ - first_) > most_surprise;
+                    count_ - first_) > limit;
   }
 
   std::string describe() const {
@@ -66,20 +68,35 @@ class Pairs {
   double both_ = 0;
 };
 
-/// Where a generator is seeded with too little, its draws repeat: by thread, by block or by row.
-std::vector<std::int64_t> likely_periods(const Extents& shape) {
-  std::vector<std::int64_t> periods;
-  std::int64_t stride = 1;
-  for (std::size_t axis = shape.size(); axis-- > 1;) periods.push_back(stride *= shape[axis]);
-  for (std::int64_t power = 1; 2 * power <= element_count(shape); power *= 2)
-    periods.push_back(power);
-  return periods;
+struct Shift {
+  std::size_t elements;
+  double limit;
+};
+
+/// Where the start of `mask` comes again in `other`, from `least` on. A generator that is seeded
+/// with too little repeats its draws by thread, by block or by row, and so at any distance.
+std::vector<Shift> likely_shifts(const std::string& mask, const std::string& other,
+                                 std::size_t least) {
+  std::vector<Shift> shifts;
+  for (std::size_t shift = least; shift <= 4; ++shift) shifts.push_back({shift, most_surprise});
+  // A stretch with this many changes seldom comes again by chance.
+  constexpr int changes = 24;
+  std::size_t length = 1;
+  for (int seen = 0; length < mask.size() && seen < changes; ++length)
+    seen += mask[length] != mask[length - 1] ? 1 : 0;
+  const std::string_view start(mask.data(), std::min(length, mask.size()));
+  for (std::size_t at = least; shifts.size() < 12 && at < other.size(); ++at) {
+    at = other.find(start, at);
+    if (at == std::string::npos) break;
+    shifts.push_back({at, most_surprise_searched});
+  }
+  return shifts;
 }
 
 }  // namespace
 
 std::optional<Objection> check_mask(const Array& mask, double rate) {
-  const std::vector<char> dropped = dropped_elements(mask);
+  const std::string dropped = dropped_elements(mask);
   const auto count = static_cast<double>(dropped.size());
   const auto drops = static_cast<double>(std::count(dropped.begin(), dropped.end(), 1));
   if (dropped.empty()) return {};
@@ -88,14 +105,15 @@ std::optional<Objection> check_mask(const Array& mask, double rate) {
                      text("It drops {:.0f} of {:.0f}, or {:.3g}, where p is {:.3g}.", drops, count,
                           drops / count, rate)};
   }
-  for (const std::int64_t period : likely_periods(mask.shape)) {
+  for (const Shift shift : likely_shifts(dropped, dropped, 1)) {
+    const auto period = static_cast<std::int64_t>(shift.elements);
     // Each element is in one pair only, so that the pairs are independent.
     Pairs pairs;
     for (std::int64_t first = 0; first + period < std::ssize(dropped); first += 2 * period) {
       const std::int64_t end = std::min(first + period, std::ssize(dropped) - period);
       for (std::int64_t i = first; i < end; ++i) pairs.add(dropped[i], dropped[i + period]);
     }
-    if (!pairs.are_related()) continue;
+    if (!pairs.are_related(shift.limit)) continue;
     return Objection{"repeats within itself",
                      text("Elements that lie {} apart are related. {}", period, pairs.describe())};
   }
@@ -104,14 +122,14 @@ std::optional<Objection> check_mask(const Array& mask, double rate) {
 
 std::optional<Objection> check_independence(const Array& mask, const Array& earlier,
                                             std::string_view other) {
-  const std::vector<char> now = dropped_elements(mask);
-  const std::vector<char> before = dropped_elements(earlier);
+  const std::string now = dropped_elements(mask);
+  const std::string before = dropped_elements(earlier);
   // A counter that moves on too little gives the same draws, shifted.
-  for (const std::size_t shift : {0, 1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024}) {
+  for (const auto [shift, limit] : likely_shifts(now, before, 0)) {
     Pairs pairs;
     for (std::size_t i = 0; i < now.size() && i + shift < before.size(); ++i)
       pairs.add(now[i], before[i + shift]);
-    if (!pairs.are_related()) continue;
+    if (!pairs.are_related(limit)) continue;
     return Objection{
         "repeats another mask",
         text("It follows {}{}. {}", other,

@@ -49,6 +49,7 @@ class Ensemble::Member {
     const Site& site = ensemble_.sites_[id];
     const Primitive primitive = node.op->primitive;
     if (primitive == Primitive::lottery) return draw_lots(node);
+    if (primitive == Primitive::noiseless) return ensemble_.noiseless_.at(id);
     if (compares(primitive)) narrow_thresholds(node, operands);
     if (node.integer) return compute_exactly(ensemble_.program_, id, operands);
 
@@ -97,7 +98,9 @@ class Ensemble::Member {
       const DType format = ensemble_.operand_format_;
       return rounded(std::move(value), format, format == tf32 ? truncation_ : 1);
     }
-    if (primitive >= Primitive::sum) return value;
+    if (primitive >= Primitive::sum || is_whole(primitive) ||
+        (primitive == Primitive::subtract && node.number == 1))
+      return value;
     const bool exact = ensemble_.program_[node.inputs[index]].integer;
     const bool narrows = source.host_scalar && site.stored && node.origin.phase != Phase::update &&
                          !(exact && primitive == Primitive::pow);
@@ -220,6 +223,7 @@ Value Ensemble::measure(NodeId id, const Value* operands) {
   Value result = compute_exactly(program_, id, operands);
   if (site.stored || is_arithmetic(node.op->primitive))
     check_range(result, site.stored.value_or(f32));
+  if (node.op->primitive == Primitive::noiseless) noiseless_.emplace(id, result);
   if (node.op->primitive == Primitive::matmul && rounds_ == Rounds::outputs_and_operands) {
     check_range(operands[0], operand_format_);
     check_range(operands[1], operand_format_);

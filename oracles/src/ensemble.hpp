@@ -48,6 +48,7 @@ class Ensemble {
   std::vector<DType> output_dtypes_;
   /// For each sum, the sum of its terms' magnitudes.
   std::map<NodeId, Value> magnitudes_;
+  std::map<NodeId, Value> noiseless_;
   std::vector<Value> expected_;
   std::optional<DType> overflowed_;
 };

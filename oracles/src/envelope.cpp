@@ -191,6 +191,7 @@ StageVerdict judge_stage(Stage stage, const Arrays& inputs, const Arrays& actual
     return verdict;
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].spread.has_gaps()) verdict.undefined.push_back(outputs[i].name);
     if (!outputs[i].spread.is_undefined())
       verdict.outputs.push_back(
           decide(outputs[i], ensemble.expected()[i], earlier_values(outputs[i].name)));
@@ -222,10 +223,10 @@ StageVerdict judge_call(const Model& model, CallKind kind, StageOptions stage, c
   StageVerdict loose = judge_stage(make_stage(model, kind, stage), inputs, actual, options,
                                    strict.evidence.envelope);
   for (OutputVerdict& output : loose.outputs) {
+    if (output.verdict != Verdict::inconclusive) continue;
+    output.reason = text("choices at ties could change all of {}", output.name);
     for (const OutputVerdict& first : strict.outputs) {
-      if (first.name == output.name && first.verdict == Verdict::pass &&
-          output.verdict == Verdict::inconclusive)
-        output = first;
+      if (first.name == output.name && first.verdict != Verdict::fail) output = first;
     }
   }
   return loose;

@@ -20,6 +20,8 @@ struct Grid {
   /// How many sums lie on the longest path to it.
   int sums = 0;
   bool computed = false;
+  /// How many additions in a row lead to it.
+  int additions = 0;
 };
 
 /// The value of the lowest bit that is set.
@@ -43,14 +45,19 @@ std::optional<Grid> measure(const Value& value, double steps) {
 
 /// A division is left out even where it is exact: code may take a mean in steps that are not.
 bool can_be_exact(Primitive primitive) {
-  return primitive != Primitive::lottery &&
-         (primitive <= Primitive::multiply || primitive >= Primitive::sum);
+  return primitive <= Primitive::multiply || primitive >= Primitive::sum;
 }
 
 bool has_nan(const Value& value) {
   const Value elements = dense(compact(value));
   return std::any_of(elements.data, elements.data + elements.count(),
                      [](double x) { return std::isnan(x); });
+}
+
+Value filled_with_nan(const Shape& shape) {
+  Value result = allocate(shape);
+  std::fill_n(result.data, result.count(), std::nan(""));
+  return result;
 }
 
 /// A copy with NaN for each element that `format` does not hold.
@@ -88,6 +95,10 @@ class ExactRun {
   Value operator()(NodeId id, Value* operands) {
     const Node& node = program_[id];
     if (!grids_[id] || !has_grids(node)) return give_up(id);
+    if (node.op->primitive == Primitive::lottery) return filled_with_nan(node.shape);
+    if (node.op->primitive == Primitive::multiply &&
+        program_[node.inputs[1]].op->primitive == Primitive::lottery)
+      return open_where_tied(id, operands);
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       // A comparison would swallow the mark of an inexact element.
       if (node.integer && has_nan(operands[i])) return give_up(id);
@@ -98,6 +109,10 @@ class ExactRun {
         operands[i] = where_held(operands[i], ensemble_.operand_format());
     }
     const Value result = compute_exactly(program_, id, operands);
+    if (node.op->primitive == Primitive::where && has_nan(operands[0])) {
+      const Value condition = dense(broadcast(operands[0], result));
+      for (std::int64_t i = 0; i < result.count(); ++i) result.data[i] += 0 * condition.data[i];
+    }
     const std::optional<Grid> grid =
         node.integer || node.inputs.empty() ? measure(result, most_steps) : combine(node);
     // In 16 bits, code that multiplies matrices in another order rounds other products.
@@ -105,8 +120,12 @@ class ExactRun {
     if (!grid || grid->bound > most_steps * grid->step || grid->step < 0x1p-100 ||
         grid->sums > most_sums)
       return give_up(id);
-    grids_[id] = {grid->step, grid->bound, grid->sums, grids_[id]->computed};
     const std::optional<DType> stored = ensemble_.sites()[id].stored;
+    // Code may group a row of additions in any way, and store each part.
+    if (stored && grid->additions > 1 &&
+        grid->bound > std::ldexp(grid->step, format_of(*stored).precision))
+      return give_up(id);
+    grids_[id] = {grid->step, grid->bound, grid->sums, grids_[id]->computed, grid->additions};
     return stored ? where_held(result, *stored) : result;
   }
 
@@ -114,6 +133,16 @@ class ExactRun {
   bool has_grids(const Node& node) const {
     return std::all_of(node.inputs.begin(), node.inputs.end(),
                        [&](NodeId input) { return grids_[input].has_value(); });
+  }
+
+  /// A coin that is tossed only at ties leaves all other elements exact.
+  Value open_where_tied(NodeId id, const Value* operands) {
+    const Value tied = dense(broadcast(operands[0], operands[1]));
+    Value result = allocate_like(tied);
+    for (std::int64_t i = 0; i < result.count(); ++i)
+      result.data[i] = tied.data[i] == 0 ? 0 : std::nan("");
+    grids_[id] = Grid{1, 1};
+    return result;
   }
 
   Value give_up(NodeId id) {
@@ -137,7 +166,10 @@ class ExactRun {
                    : is_arithmetic(primitive) ? grid.bound + input.bound
                                               : std::max(grid.bound, input.bound);
       grid.sums = std::max(grid.sums, input.sums);
+      if (!product && primitive < Primitive::sum)
+        grid.additions = std::max(grid.additions, input.additions);
     }
+    grid.additions += primitive == Primitive::add || primitive == Primitive::subtract ? 1 : 0;
     if (primitive < Primitive::sum) return grid;
     grid.bound *= own_terms(program_, node);
     ++grid.sums;

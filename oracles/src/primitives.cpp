@@ -210,6 +210,7 @@ Value compute(const Graph& graph, const Node& node, const Value* operands) {
       std::iota(result.data, result.data + result.count(), 0.0);
       return result;
     case Primitive::identity:
+    case Primitive::noiseless:
     case Primitive::reloaded: return x;
     case Primitive::reshape:
       result = dense(x);

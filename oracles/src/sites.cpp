@@ -172,7 +172,8 @@ std::vector<Site> find_sites(const Program& program, const EnvelopeOptions& opti
       continue;
     }
 
-    bool selects_exact_values = !is_arithmetic(primitive) && !node.inputs.empty();
+    bool selects_exact_values =
+        (!is_arithmetic(primitive) || is_whole(primitive)) && !node.inputs.empty();
     computed[id] = is_arithmetic(primitive) ? 1 : 0;
     for (const NodeId input : node.inputs) {
       if (dtypes[input]) dtypes[id] = finer(dtypes[id].value_or(*dtypes[input]), *dtypes[input]);

@@ -21,8 +21,6 @@ constexpr double sigma_floor = 0x1p-100;
 /// fp64 rounds 2^29 times finer than fp32. A result this far below sigma is fp64's own residue of
 /// terms that cancel exactly, and sigma is then the rounding of those terms.
 constexpr double truly_zero = 0x1p-20;
-/// Lets any likely number pass, and still no NaN or infinity.
-constexpr double chaos_factor = 0x1p40;
 
 }  // namespace
 
@@ -76,19 +74,14 @@ void Spread::add(int member, const Value& result) {
 
 void Spread::settle() {
   sigma_.resize(count_);
-  chaotic_ = false;
+
   const double scale = 1 / (members_[0] * gains[0] * gains[0]);
   for (std::size_t i = 0; i < count_; ++i)
     sigma_[i] = std::sqrt(squares_[0][i] * scale) + sigma_floor;
   for (std::size_t i = 0; members_[1] > 0 && i < count_; ++i) {
     const double plain = std::sqrt(squares_[1][i] / members_[1]) / gains[1];
-    const bool saturated = 2 * sigma_[i] < plain && 4 * plain > std::abs(expected_.data[i]);
     // An event that few members meet is a jump of its full size, whatever their gain.
     sigma_[i] = std::isnan(plain) ? plain : std::max({sigma_[i], plain, largest_[i] / 8});
-    // Four times the error moves it no further, so noise has swamped some ratio, such as x / |x|.
-    // Code that rounds only the numerator then lands anywhere.
-    if (saturated) sigma_[i] *= chaos_factor;
-    chaotic_ = chaotic_ || saturated;
   }
   if (members_[1] == 0) {
     weigh();
@@ -193,6 +186,11 @@ bool Spread::is_unbounded() const {
                                     [](double sigma) { return std::isfinite(sigma); });
 }
 
+bool Spread::has_gaps() const {
+  return !std::all_of(sigma_.begin(), sigma_.end(),
+                      [](double sigma) { return std::isfinite(sigma); });
+}
+
 bool Spread::is_undefined() const {
   return is_unbounded() && std::none_of(expected_.data, expected_.data + count_,
                                         [](double value) { return std::isfinite(value); });
@@ -200,7 +198,7 @@ bool Spread::is_undefined() const {
 
 bool Spread::is_too_wide() const {
   if (is_unbounded()) return true;
-  bool zero = !chaotic_;
+  bool zero = true;
   for (std::size_t i = 0; i < count_; ++i) {
     if (element_share(i, 0) > 1) return false;
     zero = zero && !(std::abs(expected_.data[i]) > truly_zero * sigma_[i]);

@@ -27,6 +27,8 @@ class Spread {
   double error_share(const std::vector<double>& values) const;
   /// Whether the reference gives no number for any element.
   bool is_undefined() const;
+  /// Whether the reference, or some member, gives no number for some element.
+  bool has_gaps() const;
   /// Whether all zeros would pass, though the expected values are not truly zero.
   bool is_too_wide() const;
   /// Whether an error of scale would fail that is `margin` times smaller than 100%.
@@ -66,7 +68,6 @@ class Spread {
   std::vector<double> squares_[2];
   std::vector<double> largest_;
   std::vector<double> sigma_;
-  bool chaotic_ = false;
 
   /// The first chunk, kept until there is a sigma to weigh it by.
   std::vector<Value> first_chunk_;

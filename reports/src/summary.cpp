@@ -15,6 +15,7 @@ constexpr std::size_t most_other_symptoms = 8;
 void count_output(OutputSummary& output, const Scrutiny& scrutiny, DType dtype) {
   ++output.judged;
   output.inconclusive += scrutiny.inconclusive ? 1 : 0;
+  output.undefined += scrutiny.undefined ? 1 : 0;
   if (!scrutiny.noticed) return;
   const std::string precision(spell(dtype));
   std::vector<double>& sharpest = output.sharpest[precision];

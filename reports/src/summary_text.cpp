@@ -113,13 +113,14 @@ std::string describe_outputs(const TargetSummary& target) {
                     [&](const auto& entry) { return entry.second.noticed.contains(name); }))
       precisions.push_back(name);
   }
-  std::string lines = text("  {:<{}}  inconclusive", "output", width);
+  std::string lines = text("  {:<{}}  inconclusive  undefined", "output", width);
   for (const std::string& precision : precisions) lines += text("  {:>7}", precision);
   lines += precisions.empty() ? "\n" : "  (smallest relative error noticed)\n";
   for (const auto& [name, output] : target.outputs) {
-    lines +=
-        text("  {:<{}}  {:>11.1f}%", name, width,
-             100.0 * static_cast<double>(output.inconclusive) / static_cast<double>(output.judged));
+    const double percent = 100 / static_cast<double>(output.judged);
+    lines += text("  {:<{}}  {:>11.1f}%  {:>8.1f}%", name, width,
+                  percent * static_cast<double>(output.inconclusive),
+                  percent * static_cast<double>(output.undefined));
     for (const std::string& precision : precisions)
       lines += output.noticed.contains(precision) ? text("  {:>7.1e}", output.noticed.at(precision))
                                                   : text("  {:>7}", "-");

@@ -166,14 +166,14 @@ TEST(Envelope, WhereZerosWouldPassTheVerdictIsInconclusive) {
   EXPECT_EQ(trial.judge_scaled(std::nan("")).verdict, Verdict::fail);
 }
 
-// As x * a - mean * a, the result is off by an ulp of x over sqrt(eps). Noisy runs stop near 1.
-TEST(Envelope, ANormOfAConstantRowFarFromZeroIsChaoticAndLeavesOtherRowsJudged) {
+// As x * a - mean * a, the result is off by an ulp of x over sqrt(eps).
+TEST(Envelope, ANormThatFoldsItsMeanIntoABiasPassesOnAConstantRowFarFromZero) {
   Trial trial(normalized, f32);
   Values x = to_doubles(trial.inputs.at("x"));
-  std::fill_n(x.begin(), 64, 5.4e6);
+  std::fill_n(x.begin(), 64, 1e8);
   trial.inputs["x"] = array_of({4, 64}, x, f32);
   Values y = trial.exact();
-  std::fill_n(y.begin(), 64, -58.0);
+  std::fill_n(y.begin(), 64, 560.0);
   EXPECT_EQ(trial.judge(y).verdict, Verdict::pass);
   y.back() += 1e-3;
   EXPECT_EQ(trial.judge(y).difference.value().index, (Extents{3, 63}));

@@ -83,6 +83,11 @@ const std::map<std::string, Tensor (*)(Inputs&)> functions{
      [](Inputs& in) {
        return leaky_relu(in(1, {9}), 0.2) + softplus(4 * in(2, {9})) + logsigmoid(4 * in(3, {9}));
      }},
+    {"normalize",
+     [](Inputs& in) {
+       return normalize(in(1, {3, 4}) * arange(3).unsqueeze(1), 1, 0.5) +
+              vector_norm(in(2, {2, 4}), 0);
+     }},
     {"cumsum",
      [](Inputs& in) {
        return cumsum(in(1, {2, 5, 3}), 1);

@@ -44,6 +44,59 @@ TEST(Exactness, IsNotDemandedOfAMeanOrOfWhatTheFormatCannotHold) {
   EXPECT_EQ(stored.judge({255}).verdict, Verdict::fail);
 }
 
+TEST(Exactness, AllowsAnyGroupingOfAdditionsInSixteenBits) {
+  Trial trial(
+      [](Reference& r) {
+        r.output("y", r.input("a", {1}) + r.input("b", {1}) + r.input("c", {1}));
+      },
+      bf16);
+  trial.inputs = {{"a", array_of({1}, {1}, bf16)},
+                  {"b", array_of({1}, {1}, bf16)},
+                  {"c", array_of({1}, {256}, bf16)}};
+  EXPECT_EQ(trial.judge({256}).verdict, Verdict::pass);
+}
+
+TEST(Exactness, HoldsBehindAKinkWhereverNothingTies) {
+  const Model model = model_of([](Reference& r) {
+    r.output("y", relu(r.input("x", {2000, 2}) + r.param("b", {2})));
+  });
+  Values x(4000, 1.0);
+  x[1] = 0;
+  Values upstream(4000);
+  for (std::size_t i = 0; i < upstream.size(); ++i) upstream[i] = i % 4 < 2 ? 1 : -1;
+  const Arrays inputs{{"x", array_of({2000, 2}, x, bf16)},
+                      {"b", array_of({2}, {0, 0}, bf16)},
+                      {"y.grad", array_of({2000, 2}, upstream, bf16)}};
+  const auto fails = [&](const Values& gradient) {
+    const Arrays actual{{"y", inputs.at("x")}, {"b.grad", array_of({2}, gradient, f32)}};
+    return judge_call(model, CallKind::forward_backward, {}, inputs, actual, {bf16, {}, {}})
+        .fails();
+  };
+  EXPECT_FALSE(fails({0, -1}));
+  EXPECT_FALSE(fails({0, 0}));
+  EXPECT_TRUE(fails({1, -1}));
+}
+
+TEST(WholeNumbers, AreComparedExactlyAndTiesOfAnInputGoToEven) {
+  Trial trial(
+      [](Reference& r) { r.output("y", where(round(r.input("x", {2}) / 3) <= 7, 1.0, 2.0)); }, f32);
+  trial.inputs["x"] = array_of({2}, {21.1, 0.1}, f32);
+  EXPECT_EQ(trial.judge({2, 1}).verdict, Verdict::fail);
+  Trial ties([](Reference& r) { r.output("y", round(r.input("x", {2}))); }, f32);
+  ties.inputs["x"] = array_of({2}, {2.5, 9.1}, f32);
+  EXPECT_EQ(ties.judge({2, 9}).verdict, Verdict::pass);
+  EXPECT_EQ(ties.judge({3, 9}).verdict, Verdict::fail);
+}
+
+TEST(BinaryCrossEntropy, IsJudgedAtAProbabilityOfOne) {
+  Trial trial(
+      [](Reference& r) { r.output("y", binary_cross_entropy(r.input("p", {1}), zeros({1}))); },
+      f32);
+  trial.inputs["p"] = array_of({1}, {1}, f32);
+  EXPECT_EQ(trial.judge({100}).verdict, Verdict::pass);
+  EXPECT_EQ(trial.judge({16}).verdict, Verdict::fail);
+}
+
 TEST(Bias, TruncationFailsAlsoAfterSeveralRoundings) {
   const Trial trial(chain, bf16);
   Values values = trial.exact();
@@ -154,7 +207,10 @@ TEST(Masks, PassIfTheyAreRandomAtTheRateAndFailIfNot) {
     EXPECT_FALSE(check_independence(mask_of(seed, rate), mask_of(seed + 100, rate), "it"));
   }
   EXPECT_THAT(check_mask(mask_of(1, 0.9), 0.1).value().title, HasSubstr("wrong rate"));
-  EXPECT_THAT(check_mask(mask_of(1, 0.5, 128), 0.5).value().detail, HasSubstr("128 apart"));
+  EXPECT_THAT(check_mask(mask_of(1, 0.5, 384), 0.5).value().detail, HasSubstr("384 apart"));
+  const Array whole = mask_of(1, 0.1);
+  EXPECT_THAT(check_independence(slice(whole, 0, 9, 23), whole, "it").value().detail,
+              HasSubstr("shifted by 1152"));
   EXPECT_THAT(check_independence(mask_of(1, 0.1), mask_of(1, 0.1), "it").value().detail,
               HasSubstr("4096 of 4096"));
 }

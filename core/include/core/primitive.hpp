@@ -20,6 +20,8 @@ enum class Primitive {
   narrow,
   /// Its input, as backward may find it after a round trip through memory.
   reloaded,
+  /// Its input as fp64 gives it, also in a noisy run.
+  noiseless,
   // Exact selections.
   pad,
   gather,

@@ -25,7 +25,7 @@ struct StageOptions {
   bool accumulates_gradients = false;
   /// The parameters that have a master copy.
   std::vector<std::string> mastered;
-  /// Under loss scaling: some gradient is not finite.
+  /// Under loss scaling: some gradient is not finite. An update then gives only its buffers.
   bool overflowed = false;
   /// Noisy runs may make any valid choice at a kink or a tie.
   bool any_choice = false;

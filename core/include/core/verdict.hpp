@@ -87,7 +87,8 @@ struct Scrutiny {
   bool inconclusive = false;
   /// The smallest relative error, common to all elements, that would have failed.
   std::optional<double> noticed;
-  TWINSTEP_FIELDS(inconclusive, noticed)
+  bool undefined = false;  ///< The reference gives no number for some element.
+  TWINSTEP_FIELDS(inconclusive, noticed, undefined)
 };
 
 struct Judgement {

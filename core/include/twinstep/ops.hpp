@@ -75,6 +75,9 @@ Tensor var(Operand x, const Over& over = {}, int correction = 1, bool keepdim = 
 Tensor amax(Operand x, const Over& over = {}, bool keepdim = false);
 Tensor amin(Operand x, const Over& over = {}, bool keepdim = false);
 Tensor logsumexp(Operand x, const Over& over, bool keepdim = false);
+/// The 2-norm. Its gradient at zero is zero.
+Tensor vector_norm(Operand x, const Over& over = {}, bool keepdim = false);
+Tensor normalize(Operand x, int axis = 1, Operand eps = 1e-12);
 Tensor cumsum(Operand x, int axis);
 
 struct ValuesAndIndices {

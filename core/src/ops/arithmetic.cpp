@@ -113,6 +113,12 @@ Tensor cos(Operand x) { return unary(cos_op, x); }
 Tensor floor(Operand x) { return unary(floor_op, x, OnIntegers::stay); }
 Tensor round(Operand x) { return unary(round_op, x, OnIntegers::stay); }
 
+Tensor exact_difference(Tensor a, Tensor b) {
+  const Tensor difference = a - b;
+  node(difference).number = 1;
+  return difference;
+}
+
 Tensor log1p(Operand x) {
   const OpCall call("log1p", x);
   return log(in_fp32([&] { return 1 + x; }));

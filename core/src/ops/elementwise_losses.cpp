@@ -9,13 +9,16 @@ using App = const Application&;
 /// PyTorch keeps both logarithms above -100, and the gradient's divisor above 1e-12.
 Tensor bounded_log(Tensor x) { return maximum(log(x), -100.0); }
 
+/// No code makes a probability that is above 1, or takes one of exactly 1 for less.
+Tensor complement(Tensor p) { return exact_difference(Operand(1), minimum(p, 1)); }
+
 Tensor binary_vjp(App n, Tensor g, int input) {
-  if (input == 1) return g * (log1p(-n[0]) - log(n[0]));
-  return g * ((n[0] - n[1]) / maximum(n[0] * (1 - n[0]), 1e-12));
+  if (input == 1) return g * (log(complement(n[0])) - log(n[0]));
+  return g * ((n[0] - n[1]) / maximum(n[0] * complement(n[0]), 1e-12));
 }
 
 const Op binary_op{"binary_cross_entropy", 2, Primitive::none, binary_vjp, [](App n) {
-                     return (n[1] - 1) * stored(bounded_log(1 - n[0])) -
+                     return (n[1] - 1) * stored(bounded_log(complement(n[0]))) -
                             n[1] * stored(bounded_log(n[0]));
                    }};
 

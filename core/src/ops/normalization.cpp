@@ -18,7 +18,7 @@ struct Normalized {
 
 // A fused kernel may take the statistics from x while it is in registers, and normalise the copy
 // that it stored. The two roundings of x then do not cancel.
-Normalized normalize(Tensor x, Tensor eps, const Axes& axes, Center center) {
+Normalized standardize(Tensor x, Tensor eps, const Axes& axes, Center center) {
   if (center == Center::no) {
     const Tensor inverse = rsqrt(mean(square(x), axes, true) + eps);
     return {reloaded(x) * inverse, inverse};
@@ -26,19 +26,22 @@ Normalized normalize(Tensor x, Tensor eps, const Axes& axes, Center center) {
   const Tensor average = mean(x, axes, true);
   const Tensor variance = mean(square(x - average), axes, true);
   const Tensor inverse = rsqrt(with_drift(variance, average - mean(x, axes, true)) + eps);
-  return {(reloaded(x) - average) * inverse, inverse};
+  // Code that folds the mean into a bias, as x * a - mean * a, is off by an ulp of the mean over
+  // the true deviation. Noise in the variance must not damp that.
+  const Tensor folding_error = (average - average) * noiseless(inverse);
+  return {(reloaded(x) - average) * inverse + folding_error, inverse};
 }
 
 template <Center C>
 Tensor forward(App n) {
-  return normalize(n[0], n[1], n.axes, C).value;
+  return standardize(n[0], n[1], n.axes, C).value;
 }
 
 /// From (g, x, eps): dx = (g - mean(g) - y * mean(g * y)) / deviation, where y is the result.
 template <Center C>
 Tensor backward(App n) {
   const Tensor g = n[0];
-  const auto [y, inverse] = normalize(n[1], n[2], n.axes, C);
+  const auto [y, inverse] = standardize(n[1], n[2], n.axes, C);
   const Tensor centered = C == Center::yes ? reloaded(g) - mean(g, n.axes, true) : reloaded(g);
   return (centered - y * mean(g * y, n.axes, true)) * inverse;
 }

@@ -107,6 +107,19 @@ Tensor var(Operand x, const Over& over, int correction, bool keepdim) {
 
 Tensor with_drift(Tensor variance, Tensor drift) { return abs(variance + drift * sqrt(variance)); }
 
+Tensor vector_norm(Operand x, const Over& over, bool keepdim) {
+  const OpCall call("vector_norm", x);
+  const Axes axes = resolve(call, over, x.dim());
+  const Tensor squares = in_fp32([&] { return sum(square(x), axes, keepdim); });
+  const Tensor zero = squares == 0;
+  return where(zero, 0.0, sqrt(in_fp32([&] { return where(zero, 1.0, squares); })));
+}
+
+Tensor normalize(Operand x, int axis, Operand eps) {
+  const OpCall call("normalize", x);
+  return x / clamp_min(vector_norm(x, call.axis(axis, x.dim()), true), eps);
+}
+
 Tensor cumsum(Operand x, int axis) {
   const OpCall call("cumsum", x);
   return add_node(cumsum_op, {x}, x.shape(), node(x).integer, {call.axis(axis, x.dim())});

@@ -24,6 +24,7 @@ const Op pad_op{"pad", 1, Primitive::pad, [](App n, Tensor g, int) {
                   return g.narrow(n.axes[0], n.extent, n[0].size(n.axes[0]));
                 }};
 const Op reloaded_op{"reloaded", 1, Primitive::reloaded};
+const Op noiseless_op{"noiseless", 1, Primitive::noiseless};
 const Op detach_op{"detach", 1, Primitive::identity};
 const Op reshape_op{"reshape", 1, Primitive::reshape,
                     [](App n, Tensor g, int) { return g.reshape(n[0].shape()); }};
@@ -45,10 +46,12 @@ Shape splice(const Shape& shape, int first, int end, const Shape& replacement) {
 }  // namespace
 
 OpFamily view_ops() {
-  return {&pad_op, &reloaded_op, &detach_op, &reshape_op, &permute_op, &expand_op, &narrow_op};
+  return {&pad_op,     &reloaded_op, &noiseless_op, &detach_op,
+          &reshape_op, &permute_op,  &expand_op,    &narrow_op};
 }
 
 Tensor reloaded(Tensor value) { return add_view(reloaded_op, value, value.shape()); }
+Tensor noiseless(Tensor value) { return add_view(noiseless_op, value, value.shape()); }
 
 Tensor padded(Tensor x, int axis, Dim start, Dim size) {
   return add_view(pad_op, x, with_size(x.shape(), axis, size), {axis}, start);

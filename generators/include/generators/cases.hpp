@@ -73,4 +73,7 @@ std::optional<double> parse_choice(const Choice& choice, std::string_view typed)
 std::optional<std::string> broken_constraint(const Case& subject, const Contract& contract,
                                              const DeviceFacts& facts);
 
+/// Has a batch come whole if one of its micro-batches would break a constraint.
+void join_unfit_parts(Case& subject, const Contract& contract, const DeviceFacts& facts);
+
 }  // namespace twinstep

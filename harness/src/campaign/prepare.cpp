@@ -62,6 +62,13 @@ void check_roles(const Contract& contract, const Model& model) {
                rule.tensor, rule.input));
     }
   }
+  for (const Port& port : model.ports) {
+    const bool fits = port.high.value_or(0) <= UINT8_MAX &&
+                      port.ignore_index.value_or(0) == std::uint8_t(port.ignore_index.value_or(0));
+    if (port.role == Role::labels && !fits && storage_dtype(contract, model, port, f32) == u8)
+      throw UsageError(
+          text("'{}' has values that uint8 cannot hold; store it as i32 or i64", port.name));
+  }
   if (contract.micro_batches.empty()) return;
   for (const Port& port : model.ports) micro_batch_axis(contract, model, port);
   for (const auto& [name, size] : model.computed_sizes) {

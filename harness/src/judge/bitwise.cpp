@@ -86,8 +86,12 @@ void repeat_last_step(Session& session, const Plan& plan, const Contract& contra
   const std::size_t first = start_of_last_step(plan);
   const auto is_mask = [](const Port& port) { return port.role == Role::dropout_mask; };
   const auto is_promised = [&](const Port& port) {
-    return any_matches(contract.deterministic, port.name) &&
-           !any_matches(contract.arithmetic.stochastic, port.name);
+    return any_matches(contract.deterministic, port.name);
+  };
+  const auto rounds_at_random = [&](const Arrays& outputs) {
+    return std::any_of(outputs.begin(), outputs.end(), [&](const auto& output) {
+      return any_matches(contract.arithmetic.stochastic, output.first);
+    });
   };
   const auto repeat = [&](std::uint64_t reshuffle,
                           const std::function<void(Comparison)>& on_difference) {
@@ -96,8 +100,10 @@ void repeat_last_step(Session& session, const Plan& plan, const Contract& contra
         const Model& model = *plan.calls[index].model;
         const Arrays& before = first_run[index].outputs;
         const std::optional<Arrays> again = session.call(index, first_run[index].state, reshuffle);
-        // An instance that counts its own draws gives a fresh one other masks.
-        if (!again || (first > 0 && compare_outputs(model, before, *again, is_mask))) return;
+        // A fresh instance has made fewer calls, so its random numbers may be others.
+        if (!again || (first > 0 && (rounds_at_random(before) ||
+                                     compare_outputs(model, before, *again, is_mask))))
+          return;
         if (auto found = compare_outputs(model, before, *again, is_promised))
           return on_difference(std::move(*found));
       }
@@ -125,6 +131,18 @@ void repeat_last_step(Session& session, const Plan& plan, const Contract& contra
         "the expected value is the used instance's, from the same inputs and state";
   });
   judgement.failure = std::move(failure);
+}
+
+bool expect_unchanged(Session& session, const Model& model, const Arrays& before,
+                      const Arrays& after, Judgement& judgement) {
+  std::optional<Comparison> found = compare_outputs(
+      model, before, after, [](const Port& port) { return port.role != Role::buffer; });
+  if (!found) return true;
+  found->failure.title = found->failure.wrong_tensors[0] + " changes in a step that overflowed";
+  session.trace_writer(found->failure);
+  if (!session.fail(std::move(found->failure))) return true;
+  judgement.evidence = std::move(found->evidence);
+  return false;
 }
 
 bool compare_with_rival(Session& session, const PlannedCall& call, const Arrays& outputs,

@@ -17,6 +17,11 @@ void repeat_last_step(Session& session, const Plan& plan, const Contract& contra
                       const std::vector<Recorded>& first_run, bool repeats_schedules,
                       Judgement& judgement);
 
+/// After an update that overflowed: fails unless parameters and state have kept every bit. Returns
+/// whether they have.
+bool expect_unchanged(Session& session, const Model& model, const Arrays& before,
+                      const Arrays& after, Judgement& judgement);
+
 /// Fails unless each output that both have is the same in every bit. Returns whether they are.
 bool compare_with_rival(Session& session, const PlannedCall& call, const Arrays& outputs,
                         const Arrays& rivals, const std::string& rival, Judgement& judgement);

@@ -147,8 +147,14 @@ bool is_same_failure(const Failure& original, const Judgement& judgement) {
   if (!judgement.failure) return false;
   const Failure& failure = *judgement.failure;
   if (original.wrong_tensors.empty()) return same_finding(original, failure);
-  return failure.kind == original.kind && share_a_wrong_tensor(original, failure) &&
-         failure.call == original.call;
+  if (failure.kind != original.kind || failure.call != original.call) return false;
+  // Later tensors may be wrong only through the first, so that one must stay wrong, if a case with
+  // fewer layers still has it. In fp32, a master copy is the parameter itself.
+  const std::string& first = original.wrong_tensors.front();
+  if (judgement.evidence.expected.contains(first)) return any_matches(failure.wrong_tensors, first);
+  return share_a_wrong_tensor(original, failure) ||
+         (first.ends_with(".master") &&
+          any_matches(failure.wrong_tensors, first.substr(0, first.rfind('.'))));
 }
 
 Minimized minimize(CaseRunner& runner, const CaseGenerator* generator, Minimized found,

@@ -6,14 +6,16 @@
 
 #include "process/interrupt.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 namespace twinstep {
 namespace {
 
-/// A neighbour counts as passing if this many draws of its elements do, so that luck seldom
-/// decides.
-constexpr int draws_per_neighbour = 4;
+/// How often the smallest case is drawn again, to learn how much of its failing is luck.
+constexpr int redraws = 8;
+/// A neighbour must pass so often in a row that the smallest case would do so only by this chance.
+constexpr double chance_of_luck = 0.01;
 /// Larger cases, in which no two sizes are equal, tell a factor of B from one of N.
 constexpr int larger_cases = 6;
 
@@ -31,10 +33,17 @@ class Neighbours {
 
   void explore(const CaseGenerator& generator) {
     const Choices& choices = smallest_.subject.choices;
+    int failed = 0;
+    for (int draw = 0; draw < redraws; ++draw)
+      failed += run(generator.redraw(values_of(choices), derive(2, draw), false)) == Verdict::fail
+                    ? 1
+                    : 0;
+    const double passing = (redraws - failed + 1.0) / (redraws + 2);
+    draws_needed_ = static_cast<int>(std::ceil(std::log(chance_of_luck) / std::log(passing)));
     for (std::size_t index = 0; index < choices.size(); ++index) {
       const Choice& choice = choices[index];
       const bool own = index < smallest_.subject.model.choices.size();
-      if (choice.kind == ChoiceKind::seed) continue;
+      if (choice.kind == ChoiceKind::seed || failed == 0) continue;
       if (choice.kind == ChoiceKind::size) {
         // The nearest on each side that passes.
         const double size = choice.value;
@@ -68,7 +77,11 @@ class Neighbours {
     const Choice* first_step = find_choice(smallest_.subject.choices, "first_step");
     const std::int64_t step =
         failure.step + (first_step != nullptr ? first_step->integer() - 1 : 0);
-    if (step > 1) failure.diagnosis.push_back(text("wrong only from step {}", step));
+    const bool passes_earlier =
+        failure.step > 1 ||
+        std::any_of(failure.passes_with.begin(), failure.passes_with.end(),
+                    [](const std::string& change) { return change.starts_with("first_step="); });
+    if (passes_earlier) failure.diagnosis.push_back(text("wrong only from step {}", step));
   }
 
  private:
@@ -90,12 +103,12 @@ class Neighbours {
       ChoiceValues wishes = values_of(smallest_.subject.choices);
       wishes[choice.name] = choice.value = value;
       int passed = 0;
-      while (passed < draws_per_neighbour &&
+      while (passed < draws_needed_ &&
              run(passed == 0 ? generator.make(wishes) : generator.redraw(wishes, passed, false)) ==
                  Verdict::pass) {
         ++passed;
       }
-      if (passed < draws_per_neighbour) continue;
+      if (passed < draws_needed_) continue;
       smallest_.failure.passes_with.push_back(choice.name + "=" + describe_value(choice));
       return;
     }
@@ -104,6 +117,7 @@ class Neighbours {
   CaseRunner& runner_;
   Minimized& smallest_;
   std::vector<Specimen> specimens_;
+  int draws_needed_ = 0;
   bool hung_ = false;
 };
 

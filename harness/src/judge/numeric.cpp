@@ -4,6 +4,8 @@
 #include <oracles/chance.hpp>
 #include <oracles/evaluate.hpp>
 
+#include "judge/bitwise.hpp"
+
 #include <algorithm>
 #include <cmath>
 
@@ -44,7 +46,19 @@ bool NumericJudge::judge(std::size_t index, Arrays& state, const Arrays& outputs
     return true;
   }
 
-  StageVerdict verdict = judge_call(model, call.kind, stage, state, outputs, options_);
+  if (stage.overflowed && !expect_unchanged(session_, model, state, outputs, judgement_))
+    return false;
+
+  EnvelopeOptions options = options_;
+  // What micro-batches add up to is stored after each of them.
+  for (const std::string& name : call.requests.front().scratch) {
+    if (call.requests.size() > 1 && outputs.contains(name) &&
+        element_size(outputs.at(name).dtype) == 2)
+      options.arithmetic.sums_in_storage.push_back(name);
+  }
+  StageVerdict verdict = judge_call(model, call.kind, stage, state, outputs, options);
+  judged_ = judged_ || stage.overflowed || !verdict.outputs.empty();
+  for (const std::string& name : verdict.undefined) judgement_.outputs[name].undefined = true;
   for (const OutputVerdict& output : verdict.outputs) {
     if (output.verdict == Verdict::fail) continue;
     session_.worsen(output.verdict, output.reason);
@@ -96,8 +110,7 @@ void NumericJudge::report(const PlannedCall& call, const StageOptions& stage, co
   }
   const Difference& difference = mismatch.difference.value();
   mismatch.title =
-      difference.tensor + (difference.unwritten ? " is not all written"
-                           : stage.overflowed   ? " changes in a step that overflowed"
+      difference.tensor + (difference.unwritten                ? " is not all written"
                            : !std::isfinite(difference.actual) ? " is not finite"
                                                                : " differs from the reference");
   if (difference.unwritten || std::isnan(difference.actual))
@@ -116,8 +129,8 @@ void NumericJudge::report(const PlannedCall& call, const StageOptions& stage, co
     if (std::all_of(again.outputs.begin(), again.outputs.end(), passes_well)) {
       add_detail(
           mismatch,
-          "The hardware's approximate tanh, which --use_fast_math brings in, would explain this.\n"
-          "If the target uses it on purpose, declare .fast_math().");
+          "If the target uses the hardware's approximate tanh, as --use_fast_math has it do,\n"
+          "that would explain this. To allow it, declare .fast_math().");
     }
   }
   if (session_.fail(std::move(mismatch))) {

@@ -19,6 +19,9 @@ class NumericJudge {
   /// judged.
   bool judge(std::size_t index, Arrays& state, const Arrays& outputs, const CallObserver& observer);
 
+  /// Whether any output of any call so far had a number to be compared with.
+  bool has_judged() const { return judged_; }
+
  private:
   bool judge_mask(std::size_t index, const Port& port, const Arrays& state);
   void report(const PlannedCall& call, const StageOptions& stage, const Arrays& state,
@@ -28,6 +31,7 @@ class NumericJudge {
   const Plan& plan_;
   EnvelopeOptions options_;
   Judgement& judgement_;
+  bool judged_ = false;
   /// Every dropout mask so far, with what to call it.
   std::vector<std::pair<std::string, Array>> masks_;
 };

@@ -148,7 +148,10 @@ class Planner {
     if (use == Use::overwritten || use == Use::updated) request.outputs.push_back(tensor.name);
     if (use == Use::destroyed || (in_place && use == Use::none))
       request.scratch.push_back(tensor.name);
-    if (in_place) request.scratch.push_back(tensor.layout.alias);
+    const std::string& shared = tensor.layout.alias;
+    if (in_place || (!shared.empty() && use == Use::destroyed)) request.scratch.push_back(shared);
+    if (!shared.empty() && !in_place && any_matches(contract_.may_overwrite, shared))
+      request.scratch.push_back(tensor.name);
 
     // A case that was made for another contract may lack what this one keeps, or hold more.
     const bool lasting = tensor.role == Role::master || tensor.role == Role::state;

@@ -62,6 +62,19 @@ Plan contracting_alike(Plan plan) {
   return plan;
 }
 
+/// Code may round in another way for a layout that only one of the two takes.
+Case with_layouts_of_both(Case subject, const Contract& a, const Contract& b) {
+  for (Call& call : subject.calls) {
+    const Model& model = model_of(subject, call);
+    std::erase_if(call.layouts, [&](const auto& entry) {
+      const Port& port = *find_port(model, entry.first);
+      return !accepts(a, model, port, subject.dtype, entry.second) ||
+             !accepts(b, model, port, subject.dtype, entry.second);
+    });
+  }
+  return subject;
+}
+
 /// The outputs of each call, up to the first that cannot be judged.
 std::vector<Arrays> run_all(Session& session, const Plan& plan) {
   std::vector<Arrays> results;
@@ -129,12 +142,14 @@ void CaseRunner::check_against_reference(const Case& subject, const Plan& plan,
     repeat_last_step(session, plan, contract, recorded,
                      options_.device.kind == protocol::DeviceKind::emulator, judgement);
   }
-  if (judgement.verdict == Verdict::pass && judgement.outputs.empty() && !options_.observer)
+  if (judgement.verdict == Verdict::pass && !judge.has_judged() && !options_.observer)
     session.worsen(Verdict::skipped, "the reference gives no number for any output");
 }
 
-void CaseRunner::check_against_rival(const Case& subject, const Plan& plan, Judgement& judgement) {
+void CaseRunner::check_against_rival(const Case& given, Judgement& judgement) {
   const LocatedTarget& rival = options_.against.value();
+  const Case subject = with_layouts_of_both(given, target_.contract, rival.contract);
+  const Plan plan = contracting_alike(make_plan(subject, target_.contract));
   const Plan rival_plan = contracting_alike(make_plan(subject, rival.contract));
   Session rival_session(rival, options_.known, process_for(Side::rival, subject), rival_plan,
                         judgement);
@@ -158,7 +173,7 @@ void CaseRunner::check_against_rival(const Case& subject, const Plan& plan, Judg
 Judgement CaseRunner::run(const Case& subject, const std::vector<std::string>& suspects) {
   Judgement judgement;
   try {
-    Plan plan = make_plan(subject, target_.contract);
+    const Plan plan = make_plan(subject, target_.contract);
     if (plan.calls.empty())
       return unjudged(Verdict::skipped, "the target offers none of the case's calls");
     if (!subject.earlier.empty()) replace_workers();
@@ -167,7 +182,7 @@ Judgement CaseRunner::run(const Case& subject, const std::vector<std::string>& s
     if (process_for(Side::own, subject).broken) {
       judgement = unjudged(Verdict::skipped, "an earlier case of the reproducer ends its process");
     } else if (options_.against) {
-      check_against_rival(subject, contracting_alike(std::move(plan)), judgement);
+      check_against_rival(subject, judgement);
     } else {
       check_against_reference(subject, plan, suspects, judgement);
     }

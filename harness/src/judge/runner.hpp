@@ -39,7 +39,7 @@ class CaseRunner {
   void run_unjudged(const Case& subject, Process& process) const;
   void check_against_reference(const Case& subject, const Plan& plan,
                                const std::vector<std::string>& suspects, Judgement& judgement);
-  void check_against_rival(const Case& subject, const Plan& plan, Judgement& judgement);
+  void check_against_rival(const Case& given, Judgement& judgement);
 
   LocatedTarget target_;
   RunnerOptions options_;

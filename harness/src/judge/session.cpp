@@ -9,6 +9,19 @@ namespace twinstep {
 
 using protocol::CallResult;
 
+namespace {
+
+/// A copy that has no line is most likely twinstep's own, so no flag would give it one.
+void name_own_copies(Failure& race) {
+  const std::size_t advice = race.detail.find("Add -g");
+  if (advice == std::string::npos || race.detail.find("by cudaMemcpyAsync\n") == std::string::npos)
+    return;
+  race.detail.replace(advice, std::string::npos,
+                      "Under .stream_ordered(), twinstep copies inputs and results in s.stream().");
+}
+
+}  // namespace
+
 void add_detail(Failure& failure, std::string_view lines) {
   failure.detail.append(failure.detail.empty() ? "" : "\n").append(lines);
 }
@@ -20,6 +33,7 @@ void Session::run(std::size_t first, const std::function<void()>& calls) {
   moment_ = "set_up";
   instance_ = &plan_.instance;
   const protocol::RunCall& request = plan_.calls.at(first).requests.front();
+  calls_left_out_ = request.position.call - 1;
   try {
     const auto set_up = worker.ask<CallResult>(
         protocol::SetUp{target_.name, plan_.instance, request.scalars, request.seeds});
@@ -59,13 +73,14 @@ std::optional<Arrays> Session::call(std::size_t index, const Arrays& extra,
     protocol::Request message = planned.requests[part];
     auto& request = std::get<protocol::RunCall>(message);
     request.seeds.schedule += reshuffle;
+    request.position.call -= calls_left_out_;
     const std::int64_t length =
         parts == 1 ? 0 : request.instance.value().dims.at(target_.contract.micro_batches);
     for (const Arrays* source : {&planned.inputs, &extra}) {
       for (const auto& [name, values] : *source) {
         if (request.scalars.contains(name)) continue;
         const std::optional<std::size_t> axis = axis_of(name);
-        if (axis || part == 0)
+        if (part == 0 || !is_lasting(*planned.model, *find_port(*planned.model, name)))
           request.writes[name] = axis ? slice(values, *axis, start, length) : values;
       }
     }
@@ -125,6 +140,7 @@ bool Session::accept(const CallResult& result) {
     if (fault.kind == FindingKind::launch && !lost_) process_.worker.trace_refused_launch(fault);
     if (fault.kind == FindingKind::uninitialized)
       add_accumulation_hint(fault, fault.title + fault.detail);
+    if (fault.kind == FindingKind::race && target_.contract.stream_ordered) name_own_copies(fault);
     fail(std::move(fault));
   }
   if (result.declined) worsen(Verdict::skipped, "declined: " + *result.declined);
@@ -143,9 +159,13 @@ void Session::add_accumulation_hint(Failure& failure, std::string_view about) co
 }
 
 void Session::trace_writer(Failure& failure) {
-  // Only the last micro-batch is still in memory.
   const Difference& difference = failure.difference.value();
-  if (difference.unwritten || call_->requests.size() > 1) return;
+  const Model& model = *call_->model;
+  // Of a tensor that came in micro-batches, only the last is still in memory.
+  if (difference.unwritten ||
+      (call_->requests.size() > 1 &&
+       micro_batch_axis(target_.contract, model, *find_port(model, difference.tensor))))
+    return;
   const auto writer = process_.worker.ask<protocol::LastWriter>(
       protocol::FindWriter{difference.tensor, difference.index});
   if (writer.kernel.empty()) return;

@@ -58,6 +58,7 @@ class Session {
   const abi::InstanceSpec* instance_ = nullptr;
   const PlannedCall* call_ = nullptr;
   std::string moment_;
+  std::int32_t calls_left_out_ = 0;
   bool lost_ = false;
 };
 

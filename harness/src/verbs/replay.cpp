@@ -38,6 +38,21 @@ std::optional<std::string> find_unaccepted_change(const Case& subject, const Con
   return {};
 }
 
+std::optional<std::string> find_unfit_sequence(const Case& subject, const Contract& contract) {
+  const bool fused = offers(contract, CallKind::step);
+  std::int32_t last_trained = 0;
+  for (const Call& call : subject.calls) {
+    if (fused && call.overflow) return "the case spoils a gradient, which the target never stores";
+    if (call.kind != CallKind::forward_backward) continue;
+    if (fused && last_trained == call.step)
+      return "the case has several batches in a step, which the target cannot take";
+    if (offers(contract, CallKind::update) && !offers(contract, call.kind))
+      return "the case's gradients come from forward_backward, which the target does not offer";
+    last_trained = call.step;
+  }
+  return {};
+}
+
 /// Why running a stored case on this target would say nothing about it.
 std::optional<std::string> find_obstacle(const Reproducer& stored, const Contract& contract,
                                          const DeviceFacts& facts) {
@@ -49,6 +64,7 @@ std::optional<std::string> find_obstacle(const Reproducer& stored, const Contrac
   }
   if (auto change = find_unaccepted_change(stored.subject, contract))
     return text("the case changes {} between calls, which the target does not allow", *change);
+  if (auto sequence = find_unfit_sequence(stored.subject, contract)) return sequence;
   if (!stored.failure.call) return {};
   const CallKind call = *stored.failure.call;
   const bool fused = offers(contract, CallKind::step);
@@ -88,6 +104,7 @@ class Replayer {
     RunnerOptions settings = campaign_.runner;
     if (options_.gpu_model.empty()) settings.device.gpu_model = stored.gpu_model;
     CaseRunner runner(target, settings);
+    join_unfit_parts(stored.subject, target.contract, campaign_.device.facts);
     const std::optional<std::string> obstacle =
         find_obstacle(stored, target.contract, campaign_.device.facts);
     Judgement judgement =

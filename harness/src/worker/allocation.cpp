@@ -10,8 +10,6 @@ namespace {
 
 /// Wide enough for a whole block's stray vector stores. A multiple of 256 keeps the alignment.
 constexpr std::size_t band_size = 16384;
-/// Only a huge stride makes a tensor span more than this, and then nearly all of it is gaps.
-constexpr std::size_t largest_dense = std::size_t{1} << 31;
 
 }  // namespace
 

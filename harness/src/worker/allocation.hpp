@@ -15,9 +15,13 @@ class Allocation {
   Allocation& operator=(const Allocation&) = delete;
 
   ByteRange range() const { return range_; }
+  /// Only a huge stride makes a tensor span this much, and then nearly all of it is gaps.
+  bool is_sparse() const { return range_.size() > largest_dense; }
   std::optional<Failure> check_bands() const;
 
  private:
+  static constexpr std::size_t largest_dense = std::size_t{1} << 31;
+
   const Device& device_;
   std::string name_;
   std::size_t band_;

@@ -41,6 +41,10 @@ void Resident::allocate() {
   }
   placement_.emplace((allocation_ ? allocation_->range().first : host_.data()) + layout.offset,
                      spec_.dtype, spec_.shape, layout.strides);
+  // A GPU poisons none of a sparse allocation.
+  if (!allocation_ || !allocation_->is_sparse() || device_->is_emulator()) return;
+  device_->poison(allocation_->range().first, layout.offset);
+  poison();
 }
 
 void Resident::share(const Resident& other) { placement_ = other.placement_; }

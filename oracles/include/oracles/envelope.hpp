@@ -21,6 +21,8 @@ struct OutputVerdict {
 struct StageVerdict {
   /// An output that the reference leaves undefined throughout, such as 0/0, has no entry.
   std::vector<OutputVerdict> outputs;
+  /// The outputs of which some element, or all, could not be judged for that reason.
+  std::vector<std::string> undefined;
   Evidence evidence;  ///< Filled if some output fails.
 
   bool fails() const;

@@ -11,9 +11,10 @@ namespace twinstep {
 struct OutputSummary {
   std::int64_t judged = 0;
   std::int64_t inconclusive = 0;
+  std::int64_t undefined = 0;  ///< Cases in which the reference gave no number for some element.
   /// By precision: the smallest relative error that several cases would each have failed.
   std::map<std::string, double> noticed;
-  TWINSTEP_FIELDS(judged, inconclusive, noticed)
+  TWINSTEP_FIELDS(judged, inconclusive, undefined, noticed)
 
   /// By precision: those cases' own figures, in ascending order.
   std::map<std::string, std::vector<double>> sharpest;

@@ -49,6 +49,9 @@ FUNCTIONS = {
     "activations": lambda i: (
         F.leaky_relu(i(1, 9), 0.2) + F.softplus(4 * i(2, 9)) + F.logsigmoid(4 * i(3, 9))
     ),
+    "normalize": lambda i: (
+        F.normalize(i(1, 3, 4) * torch.arange(3)[:, None], eps=0.5) + i(2, 2, 4).norm(dim=0)
+    ),
     "cumsum": lambda i: i(1, 2, 5, 3).cumsum(1),
     "var": lambda i: i(1, 2, 5, 3).var((0, 1)),
     "topk": lambda i: (t := i(1, 2, 7, 3).topk(3, 1)).values * t.indices,

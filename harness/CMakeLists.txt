@@ -44,6 +44,7 @@ add_library(twinstep_harness STATIC
   src/judge/minimize.cpp
   src/judge/neighbours.cpp
   src/judge/numeric.cpp
+  src/judge/obstacles.cpp
   src/judge/plan.cpp
   src/judge/reference_worker.cpp
   src/judge/runner.cpp

@@ -27,10 +27,8 @@ def main(build: Path) -> int:
         kinds = [report["findings"][0]["kind"] for report in reports if report["findings"]]
         cases = max(report["targets"][0]["cases"] for report in reports)
         seconds = max(report["seconds"] for report in reports)
-        print(
-            f"{name:<40}{len(kinds):>6}{cases:>12}{seconds:>14.1f}  {', '.join(sorted(set(kinds)))}",
-            flush=True,
-        )
+        figures = f"{len(kinds):>6}{cases:>12}{seconds:>14.1f}"
+        print(f"{name:<40}{figures}  {', '.join(sorted(set(kinds)))}", flush=True)
         missed += len(SEEDS) - len(kinds)
     return 1 if missed else 0
 

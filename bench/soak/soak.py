@@ -59,7 +59,7 @@ def print_table(results: list[dict[str, Any]]) -> Counter[str]:
         f"{'target':<42}{'cases':>10}{'failed':>8}{'errors':>8}{'inconclusive':>14}{'skipped':>9}"
     )
     for name, counts in sorted(groups.items(), key=lambda entry: (entry[0] == "all", entry[0])):
-        shares = f"{counts['inconclusive'] / counts['cases']:>14.1%}{counts['skipped'] / counts['cases']:>9.1%}"
+        shares = "{:>14.1%}{:>9.1%}".format(*(counts[key] / counts["cases"] for key in COUNTS[3:]))
         print(f"{name:<42}{counts['cases']:>10,}{counts['failed']:>8}{counts['errors']:>8}{shares}")
     return groups["all"]
 
@@ -86,9 +86,8 @@ def main() -> int:
             soak.folder / "replay.json", "replay", str(soak.folder / "findings")
         )
         standing = len(replayed["findings"])
-        print(
-            f"{standing} of {sum(each['cases'] for each in replayed['targets'])} stored findings still fail"
-        )
+        stored = sum(each["cases"] for each in replayed["targets"])
+        print(f"{standing} of {stored} stored findings still fail")
     return 1 if standing or total["errors"] else 0
 
 

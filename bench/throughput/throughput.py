@@ -56,7 +56,8 @@ def time_pytorch() -> float:
 def time_twinstep(program: str, jobs: int, seed: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder) / "report.json"
-        flags = f"--device emulator --dtype fp32 --checks bounds --for {SECONDS}s --jobs {jobs} --seed {seed}"
+        flags = f"--device emulator --dtype fp32 --checks bounds --for {SECONDS}s"
+        flags += f" --jobs {jobs} --seed {seed}"
         pins = [f"--set={name}={value}" for name, value in PINS.items()]
         command = [program, "run", "mlp", *flags.split(), *pins, "--json", str(report)]
         subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)

@@ -150,4 +150,32 @@ bool Constraints::repair(Choices& choices, const Pins& fixed, std::uint64_t seed
   return true;
 }
 
+std::optional<std::string> broken_constraint(const Case& subject, const Contract& contract,
+                                             const DeviceFacts& facts) {
+  Choices choices = subject.choices;
+  auto broken = Constraints(contract, facts, subject.model, choices).first_broken(choices);
+  for (const Model& resized : subject.resized) {
+    for (Choice& choice : choices) {
+      if (const Choice* other = find_choice(resized.choices, choice.name)) choice = *other;
+    }
+    if (!broken) broken = Constraints(contract, facts, resized, choices).first_broken(choices);
+  }
+  return broken;
+}
+
+void join_unfit_parts(Case& subject, const Contract& contract, const DeviceFacts& facts) {
+  for (Call& call : subject.calls) {
+    const Model& model = model_of(subject, call);
+    Choices choices = subject.choices;
+    const auto is_unfit = [&](std::int64_t part) {
+      for (Choice& choice : choices) {
+        if (const Choice* own = find_choice(model.choices, choice.name)) choice = *own;
+        if (choice.name == contract.micro_batches) choice.value = static_cast<double>(part);
+      }
+      return Constraints(contract, facts, model, choices).first_broken(choices).has_value();
+    };
+    if (std::any_of(call.parts.begin(), call.parts.end(), is_unfit)) call.parts.clear();
+  }
+}
+
 }  // namespace twinstep

@@ -203,7 +203,7 @@ class Ensemble::Member {
 
 Ensemble::Ensemble(Stage stage, const EnvelopeOptions& options, const Arrays& inputs,
                    const Arrays& outputs)
-    : program_(std::move(stage), inputs),
+    : program_(std::move(stage), inputs, true),
       rounds_(rounding_of(options.arithmetic, program_.stage.outputs)),
       operand_format_(rounds_ == Rounds::outputs && options.precision != tf32 ? f32
                                                                               : options.precision),

@@ -45,9 +45,10 @@ NodeId lower(Building& in, NodeId root, std::vector<NodeId>& lowered, std::vecto
 
 }  // namespace
 
-Program::Program(Stage from, const Arrays& inputs) : stage(std::move(from)) {
+Program::Program(Stage from, const Arrays& inputs, bool noisy) : stage(std::move(from)) {
   Building in(stage.graph);
   in.any_choice = stage.any_choice;
+  in.noisy = noisy;
   std::vector<NodeId> lowered(size(), unvisited);
   order.reserve(stage.graph.nodes.capacity());
   for (Binding& output : stage.outputs) output.node = lower(in, output.node, lowered, order);

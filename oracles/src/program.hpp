@@ -8,8 +8,9 @@
 namespace twinstep {
 
 struct Program {
-  /// Decomposes each composite that an output needs.
-  Program(Stage from, const Arrays& inputs);
+  /// Decomposes each composite that an output needs. `noisy` says whether it will be run with
+  /// noise.
+  Program(Stage from, const Arrays& inputs, bool noisy = false);
 
   const Node& operator[](NodeId id) const { return stage.graph.nodes[id]; }
   std::size_t size() const { return stage.graph.nodes.size(); }

@@ -85,6 +85,14 @@ class SequenceTest(ProgramTest):
         )
         self.assertIn("changes R between calls", result.stdout)
 
+    def test_an_overflow_in_the_first_step_leaves_a_stochastic_update_alone(self):
+        flags = ["--set", "overflow=inf", "--set", "steps=1", "--set", "N=4000"]
+        self.assertEqual(self.check(RIVALS, "skips", *flags, code=0)["targets"][0]["passed"], 20)
+
+    def test_each_micro_batch_gets_a_shared_input_that_the_last_one_destroyed(self):
+        report = self.check(RIVALS, "destroys", "--set", "micro_batches=3", "--set", "B=7", code=0)
+        self.assertEqual(report["targets"][0]["passed"], 20)
+
     def test_a_gpu_model_takes_a_number_of_sms(self):
         run = ["planted/scratch_for_many_rows", "--set", "R=200"]
         self.check(PLANTED, *run, "--set", "sm_count=108", code=0)

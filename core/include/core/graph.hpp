@@ -149,6 +149,8 @@ class Building {
   detail::Recording* recording = nullptr;
   /// Rules then leave kinks and ties to a lottery.
   bool any_choice = false;
+  /// Rules may then add terms that are zero in exact arithmetic, and carry only noise.
+  bool noisy = false;
 
  private:
   Building* outer_;

@@ -24,7 +24,12 @@ Normalized standardize(Tensor x, Tensor eps, const Axes& axes, Center center) {
     return {reloaded(x) * inverse, inverse};
   }
   const Tensor average = mean(x, axes, true);
-  const Tensor variance = mean(square(x - average), axes, true);
+  const Tensor centered = x - average;
+  const Tensor variance = mean(square(centered), axes, true);
+  if (!building().noisy) {
+    const Tensor inverse = rsqrt(variance + eps);
+    return {centered * inverse, inverse};
+  }
   const Tensor inverse = rsqrt(with_drift(variance, average - mean(x, axes, true)) + eps);
   // Code that folds the mean into a bias, as x * a - mean * a, is off by an ulp of the mean over
   // the true deviation. Noise in the variance must not damp that.

@@ -9,7 +9,23 @@ TWINSTEP_REFERENCE(blend, r) {
   r.output("z", x * r.input("y", shape) / 3 + x);
 }
 
+TWINSTEP_REFERENCE(scaled_descent, r) {
+  r.param("w", {r.dim("N", 1, 4096)});
+  r.scale_loss(r.hyper("loss_scale", 8, {1, 64}));
+  r.optimizer(sgd());
+}
+
+TWINSTEP_REFERENCE(shifted_rows, r) {
+  const Tensor x = r.input("x", {r.dim("B", 1, 8), 4});
+  r.output("y", x + r.input("shift", {4}));
+}
+
 namespace {
+
+__global__ void shift_and_clear(float* y, const float* x, float* shift, int rows) {
+  for (int i = threadIdx.x; i < 4 * rows; i += 4) y[i] = x[i] + shift[threadIdx.x];
+  shift[threadIdx.x] = 0;
+}
 
 enum class Way { divides, multiplies, spills };
 
@@ -60,6 +76,20 @@ TWINSTEP_TARGET(retunes, "blend")
     .deterministic("z")
     .set_up([](Step& s) { s.emplace<int>(0); })
     .evaluate(retunes);
+
+// It is right only in a step that overflows.
+TWINSTEP_TARGET(skips, "scaled_descent")
+    .dtypes({bf16})
+    .master_weights()
+    .rounds_stochastically("w")
+    .update([](Step&) {});
+TWINSTEP_TARGET(destroys, "shifted_rows")
+    .micro_batches("B")
+    .may_overwrite("shift")
+    .forward_backward([](Step& s) {
+      shift_and_clear<<<1, 4>>>(s.output<float>("y"), s.input<float>("x"), s.tensor<float>("shift"),
+                                s.dim("B"));
+    });
 
 TWINSTEP_TARGET("wrong/alias", "blend").may_alias("x", "z").evaluate(launch<Way::divides>);
 TWINSTEP_TARGET("wrong/alignment", "blend").alignment("x", 12).evaluate(launch<Way::divides>);

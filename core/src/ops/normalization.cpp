@@ -32,8 +32,10 @@ Normalized standardize(Tensor x, Tensor eps, const Axes& axes, Center center) {
   }
   const Tensor inverse = rsqrt(with_drift(variance, average - mean(x, axes, true)) + eps);
   // Code that folds the mean into a bias, as x * a - mean * a, is off by an ulp of the mean over
-  // the true deviation. Noise in the variance must not damp that.
-  const Tensor folding_error = (average - average) * noiseless(inverse);
+  // the true deviation. Noise in the variance must not damp that. Only some runs fold: in all, it
+  // could saturate a later softmax, and hide what code that does not fold gets there.
+  const Tensor folding_error =
+      (average - average) * (noiseless(inverse) * lottery({}, Lottery::coin));
   return {(reloaded(x) - average) * inverse + folding_error, inverse};
 }
 

@@ -17,6 +17,7 @@ find_package(nlohmann_json 3.10 REQUIRED)
 find_package(Threads REQUIRED)
 
 add_subdirectory(core)
+add_subdirectory(runtime)
 add_subdirectory(emulator)
 add_subdirectory(oracles)
 add_subdirectory(generators)

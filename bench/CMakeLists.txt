@@ -11,3 +11,7 @@ add_executable(bench_verdict EXCLUDE_FROM_ALL verdict/main.cpp verdict/plain.cpp
 target_include_directories(bench_verdict PRIVATE ${PROJECT_SOURCE_DIR}/oracles/src)
 target_link_libraries(bench_verdict PRIVATE twinstep_harness)
 set_target_properties(bench_verdict PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${TWINSTEP_BIN_DIR})
+
+add_executable(bench_step EXCLUDE_FROM_ALL step/step.cpp)
+target_link_libraries(bench_step PRIVATE gpt2_step llama_step fused_update fused_kernels)
+set_target_properties(bench_step PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${TWINSTEP_BIN_DIR})

@@ -32,10 +32,16 @@ function(twinstep_library name)
   target_include_directories(twinstep_${name} PUBLIC include PRIVATE src)
   target_link_libraries(twinstep_${name} PRIVATE fmt::fmt)
   # Or position-independent code would inline none of its own exported functions.
-  target_compile_options(twinstep_${name} PRIVATE -fno-semantic-interposition)
+  target_compile_options(twinstep_${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
 endfunction()
 
-# A module: references and targets in a shared library, with the line tables that reports need.
+# Reports need them to name source lines.
+function(twinstep_line_tables name)
+  target_compile_options(${name} PRIVATE
+    "$<$<COMPILE_LANGUAGE:CUDA>:-lineinfo;-Xcompiler=-g1>" "$<$<COMPILE_LANGUAGE:CXX>:-g1>")
+endfunction()
+
+# A module: references and targets in a shared library.
 function(twinstep_module name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "DIRECTORY" "SOURCES;LIBRARIES")
   if(NOT arg_DIRECTORY)
@@ -43,8 +49,7 @@ function(twinstep_module name)
   endif()
   add_library(${name}_module MODULE ${arg_SOURCES})
   target_link_libraries(${name}_module PRIVATE twinstep::core CUDA::cudart ${arg_LIBRARIES})
-  target_compile_options(${name}_module PRIVATE
-    "$<$<COMPILE_LANGUAGE:CUDA>:-lineinfo;-Xcompiler=-g1>" "$<$<COMPILE_LANGUAGE:CXX>:-g1>")
+  twinstep_line_tables(${name}_module)
   set_target_properties(${name}_module PROPERTIES
     PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${arg_DIRECTORY})
 endfunction()

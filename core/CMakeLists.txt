@@ -6,6 +6,9 @@ twinstep_library(core
   src/contract.cpp
   src/dim.cpp
   src/files.cpp
+  src/fitting.cpp
+  src/instance_spec.cpp
+  src/kernel_model.cpp
   src/layout.cpp
   src/model.cpp
   src/module/entry_point.cpp

@@ -3,3 +3,10 @@ twinstep_module(flat_buffer SOURCES flat_buffer.cu)
 
 file(GLOB planted_sources CONFIGURE_DEPENDS planted/*.cu correct/*.cu)
 twinstep_module(planted SOURCES ${planted_sources} LIBRARIES CUDA::cublas)
+
+twinstep_module(composed SOURCES composed.cu LIBRARIES twinstep::runtime)
+
+twinstep_objects(train_gpt2_main train_gpt2/main.cpp)
+add_executable(train_gpt2)
+target_link_libraries(train_gpt2 PRIVATE train_gpt2_main gpt2_step fused_update fused_kernels)
+set_target_properties(train_gpt2 PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${TWINSTEP_BIN_DIR})

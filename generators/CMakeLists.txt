@@ -10,8 +10,11 @@ twinstep_library(generators
   src/integers.cpp
   src/layouts.cpp
   src/resizing.cpp
+  src/samples.cpp
   src/shrink_choices.cpp
+  src/shrink_slices.cpp
   src/shrink_values.cpp
+  src/slicing.cpp
   src/steering.cpp
   src/values.cpp
   src/work.cpp)

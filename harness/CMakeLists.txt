@@ -23,6 +23,7 @@ add_executable(twinstep-worker
   src/worker/instance.cpp
   src/worker/launches.cpp
   src/worker/main.cpp
+  src/worker/measuring.cpp
   src/worker/module.cpp
   src/worker/resident.cpp)
 target_include_directories(twinstep-worker SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
@@ -36,10 +37,13 @@ add_library(twinstep_harness STATIC
   src/campaign/catalog.cpp
   src/campaign/emulated_program.cpp
   src/campaign/findings.cpp
+  src/campaign/imported_case.cpp
   src/campaign/judge.cpp
   src/campaign/prepare.cpp
   src/campaign/supervisor.cpp
   src/judge/bitwise.cpp
+  src/judge/culprit.cpp
+  src/judge/kernels.cpp
   src/judge/known.cpp
   src/judge/minimize.cpp
   src/judge/neighbours.cpp
@@ -49,15 +53,20 @@ add_library(twinstep_harness STATIC
   src/judge/reference_worker.cpp
   src/judge/runner.cpp
   src/judge/session.cpp
+  src/judge/slices.cpp
+  src/judge/structure.cpp
   src/judge/symbols.cpp
   src/judge/worker.cpp
+  src/verbs/bench.cpp
   src/verbs/doctor.cpp
   src/verbs/exec.cpp
+  src/verbs/import.cpp
   src/verbs/list.cpp
   src/verbs/replay.cpp
   src/verbs/run.cpp
   src/verbs/shared_flags.cpp
-  src/verbs/show.cpp)
+  src/verbs/show.cpp
+  src/verbs/verify.cpp)
 target_compile_definitions(twinstep_harness PUBLIC TWINSTEP_VERSION="${PROJECT_VERSION}")
 target_include_directories(twinstep_harness PRIVATE ${PROJECT_SOURCE_DIR}/emulator/include)
 target_link_libraries(twinstep_harness

@@ -1,4 +1,5 @@
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+find_library(TWINSTEP_QD NAMES libqd.a qd REQUIRED)
 
 twinstep_library(oracles
   src/chance.cpp
@@ -11,8 +12,13 @@ twinstep_library(oracles
   src/program.cpp
   src/sites.cpp
   src/spread.cpp
+  src/structure/constants.cpp
+  src/structure/equivalence.cpp
+  src/structure/identity.cpp
+  src/structure/locate.cpp
+  src/structure/precise.cpp
   src/value.cpp)
-target_link_libraries(twinstep_oracles PUBLIC twinstep::core)
+target_link_libraries(twinstep_oracles PUBLIC twinstep::core PRIVATE ${TWINSTEP_QD})
 target_compile_options(twinstep_oracles PRIVATE -O3 -fno-trapping-math)
 
 # The hot loops for one instruction set. Eigen's namespace is renamed, or the linker would keep one

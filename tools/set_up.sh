@@ -4,8 +4,8 @@
 build_packages=(
   binutils ccache cmake g++ git ninja-build pkg-config python3
   libaec-dev libbenchmark-dev libcli11-dev libdw-dev libeigen3-dev libfmt-dev libgmock-dev
-  libgtest-dev libhdf5-dev liblz4-dev libmpfr-dev librapidcheck-dev libxxhash-dev libzstd-dev
-  nlohmann-json3-dev
+  libgtest-dev libhdf5-dev liblz4-dev libmpfr-dev libqd-dev librapidcheck-dev libxxhash-dev
+  libzstd-dev nlohmann-json3-dev
 )
 test_packages=(gdb python3-h5py)
 lint_packages=(clang-format clang-tidy shellcheck)

@@ -1,6 +1,5 @@
+#include <core/builder.hpp>
 #include <core/stage.hpp>
-
-#include "builder.hpp"
 
 namespace twinstep {
 

@@ -1,4 +1,4 @@
-#include "builder.hpp"
+#include <core/builder.hpp>
 
 #include <core/errors.hpp>
 
@@ -32,7 +32,7 @@ Building::~Building() { current = outer_; }
 
 Building& building() {
   if (current == nullptr)
-    throw UsageError("tensors and sizes exist only inside a reference's body");
+    throw UsageError("tensors and sizes exist only inside a reference's body or a composed call");
   return *current;
 }
 
@@ -42,6 +42,21 @@ StringId intern(Graph& graph, std::string_view string) {
   const auto id = static_cast<StringId>(found - strings.begin());
   if (found == strings.end()) strings.emplace_back(string);
   return id;
+}
+
+std::string location_of(const Graph& graph, const Origin& origin) {
+  return text("{}:{}", graph.strings[origin.file], origin.line);
+}
+
+std::vector<char> ancestors(const Graph& graph, const std::vector<NodeId>& roots) {
+  std::vector<char> needed(graph.nodes.size());
+  for (std::vector<NodeId> open = roots; !open.empty();) {
+    const NodeId id = open.back();
+    open.pop_back();
+    if (std::exchange(needed[id], 1) == 0)
+      open.insert(open.end(), graph.nodes[id].inputs.begin(), graph.nodes[id].inputs.end());
+  }
+  return needed;
 }
 
 OpCall::OpCall(std::string_view name, detail::SourceLine line)
@@ -103,10 +118,10 @@ Tensor add_node(const Op& op, std::initializer_list<Tensor> inputs, const Shape&
     elements *=
         peek(size) < 0 ? HUGE_VAL : static_cast<double>(std::max<std::int64_t>(peek(size), 1));
   }
-  if (elements > max_elements) {
+  if (elements > static_cast<double>(in.most_elements)) {
     throw UsageError(
         text("{}: a tensor of shape {} is not supported; it needs from 0 to {} elements ({})",
-             op.name, describe(shape), max_elements, current_line(in)));
+             op.name, describe(shape), in.most_elements, current_line(in)));
   }
   // Filled in place, since nodes are made by the hundred for each case. The arguments are copied
   // first, because they may belong to a node that growing the list moves.

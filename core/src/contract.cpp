@@ -11,6 +11,10 @@ bool offers(const Contract& contract, CallKind call) {
   return std::find(contract.calls.begin(), contract.calls.end(), call) != contract.calls.end();
 }
 
+bool composes(const Contract& contract, CallKind call) {
+  return std::count(contract.composed.begin(), contract.composed.end(), call) > 0;
+}
+
 bool any_matches(const std::vector<std::string>& patterns, const std::string& name) {
   return std::any_of(patterns.begin(), patterns.end(),
                      [&](const std::string& pattern) { return matches(pattern, name); });
@@ -35,6 +39,8 @@ DType storage_dtype(const Contract& contract, const Model& model, const Port& po
 
 bool is_materialized(const Contract& contract, const Model& model, const Port& port,
                      DType precision) {
+  if (!contract.arguments.empty())
+    return !is_scalar(port.role) && any_matches(contract.arguments, port.name);
   const bool fused = offers(contract, CallKind::step);
   const bool updates = fused || offers(contract, CallKind::update);
   switch (port.role) {

@@ -1,9 +1,9 @@
 // Arithmetic on sizes, and the guards that reading one leaves in the graph.
+#include <core/builder.hpp>
 #include <core/errors.hpp>
 
-#include "builder.hpp"
-
 #include <algorithm>
+#include <cmath>
 
 namespace twinstep {
 namespace {
@@ -79,6 +79,20 @@ bool depends_on(const Graph& graph, Dim dim, std::string_view drawn) {
   const SizeExpression& expression = graph.sizes.at(DimAccess::expression(dim));
   if (expression.op == SizeOp::drawn) return graph.strings.at(expression.name) == drawn;
   return depends_on(graph, expression.left, drawn) || depends_on(graph, expression.right, drawn);
+}
+
+bool is_looped_over(const Graph& graph, const std::string& drawn) {
+  return std::count(graph.guards.begin(), graph.guards.end(), "0 < " + drawn) > 0;
+}
+
+double apply(SizeOp op, double left, double right) {
+  switch (op) {
+    case SizeOp::add: return left + right;
+    case SizeOp::subtract: return left - right;
+    case SizeOp::multiply: return left * right;
+    case SizeOp::divide: return right == 0 ? 0 : std::trunc(left / right);
+    default: return right == 0 ? 0 : std::fmod(left, right);
+  }
 }
 
 std::string describe(const Graph& graph, Dim dim) {

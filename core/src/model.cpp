@@ -51,19 +51,23 @@ void run_optimizers(detail::Recording& recording) {
 
 }  // namespace
 
-Model build_model(std::string name, void (*body)(Reference&), const ChoiceValues& wishes) {
-  detail::Recording recording(wishes);
+Model build_model(std::string name, void (*body)(Reference&), const ChoiceValues& wishes,
+                  Domains domains) {
+  detail::Recording recording(wishes, domains);
   Model& model = recording.model;
   model.reference = std::move(name);
   model.graph.nodes.reserve(64);
   model.ports.reserve(16);
   Building in(model.graph);
   in.recording = &recording;
+  if (domains == Domains::widened) in.most_elements = INT32_MAX;
   Reference reference(recording);
   body(reference);
 
   const bool has_loss = has_role(model, Role::loss);
-  if (!has_loss && !has_role(model, Role::output) && recording.optimizers.empty()) {
+  const bool assigns = std::any_of(model.ports.begin(), model.ports.end(),
+                                   [](const Port& port) { return port.updated.has_value(); });
+  if (!has_loss && !has_role(model, Role::output) && !assigns && recording.optimizers.empty()) {
     throw UsageError("it has no result; call r.loss(), r.output() or r.optimizer()");
   }
   keep_tokens_in_range(recording);

@@ -1,9 +1,8 @@
 // PyTorch's optimizers and clipping, in the reference language.
+#include <core/builder.hpp>
 #include <twinstep/optimizers.hpp>
 
 #include <core/contract.hpp>
-
-#include "builder.hpp"
 
 namespace twinstep {
 

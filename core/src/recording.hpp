@@ -1,15 +1,14 @@
 // The state behind a Reference while its body runs.
 #pragma once
 
+#include <core/builder.hpp>
 #include <core/model.hpp>
 #include <twinstep/reference.hpp>
-
-#include "builder.hpp"
 
 namespace twinstep::detail {
 
 struct Recording {
-  explicit Recording(const ChoiceValues& wished) : wishes(wished) {}
+  Recording(const ChoiceValues& wished, Domains limits) : wishes(wished), domains(limits) {}
 
   /// The index of the choice in the model, which is drawn if it is new.
   std::size_t draw(const OpCall& call, Choice domain);
@@ -26,6 +25,7 @@ struct Recording {
   Port* labels_behind(Tensor tensor);
 
   const ChoiceValues& wishes;
+  Domains domains;
   Model model;
   std::vector<Optimizer> optimizers;
   SourceLine optimizer_line;

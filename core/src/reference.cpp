@@ -65,6 +65,14 @@ std::size_t detail::Recording::draw(const OpCall& call, Choice domain) {
   if (std::find(std::begin(reserved), std::end(reserved), domain.name) != std::end(reserved)) {
     call.fail(text("twinstep draws '{}' itself; choose another name", domain.name));
   }
+  const auto wish = wishes.find(domain.name);
+  if (wish != wishes.end() && domains == Domains::widened && domain.kind != ChoiceKind::option) {
+    const double value = domain.kind == ChoiceKind::real
+                             ? static_cast<float>(wish->second)
+                             : std::clamp<double>(std::round(wish->second), 0, INT32_MAX);
+    domain.low = std::min(domain.low, value);
+    domain.high = std::max(domain.high, value);
+  }
   if (const Choice* earlier = find_choice(model.choices, domain.name)) {
     if (!same_domain(*earlier, domain)) {
       call.fail(text("'{}' is drawn from {}, but was drawn from {} before", domain.name,
@@ -72,7 +80,6 @@ std::size_t detail::Recording::draw(const OpCall& call, Choice domain) {
     }
     return earlier - model.choices.data();
   }
-  const auto wish = wishes.find(domain.name);
   if (wish != wishes.end()) domain.value = nearest_allowed(domain, wish->second);
   model.choices.push_back(std::move(domain));
   return model.choices.size() - 1;

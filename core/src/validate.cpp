@@ -1,9 +1,8 @@
 // Checks a model that came from a file. Each node is built again by the op's own rules, from its
 // inputs and attributes, and must come out with the shape that the file claims.
+#include <core/builder.hpp>
 #include <core/errors.hpp>
 #include <core/model.hpp>
-
-#include "builder.hpp"
 
 #include <algorithm>
 
@@ -112,8 +111,8 @@ void check_ports(const Model& model) {
   }
   for (const Port& port : model.ports) {
     const Node& leaf = nodes[port.node];
-    const bool result = port.role == Role::output || port.role == Role::loss;
-    expect(result || leaf.op->primitive == Primitive::input, "an input that is computed");
+    expect(is_computed(port.role) || leaf.op->primitive == Primitive::input,
+           "an input that is computed");
     const bool scalar = port.role == Role::loss || port.role == Role::hyperparameter ||
                         port.role == Role::step_number;
     expect(!scalar || leaf.shape.empty(), "a scalar with a shape");

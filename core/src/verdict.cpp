@@ -21,14 +21,16 @@ std::string without_template_arguments(std::string_view title) {
 }  // namespace
 
 bool share_a_wrong_tensor(const Failure& a, const Failure& b) {
-  return std::find_first_of(a.wrong_tensors.begin(), a.wrong_tensors.end(), b.wrong_tensors.begin(),
+  return a.culprit == b.culprit &&
+         std::find_first_of(a.wrong_tensors.begin(), a.wrong_tensors.end(), b.wrong_tensors.begin(),
                             b.wrong_tensors.end()) != a.wrong_tensors.end();
 }
 
 bool same_finding(const Failure& a, const Failure& b) {
-  if (a.kind != b.kind) return false;
+  if (a.kind != b.kind || a.culprit != b.culprit) return false;
   const bool same_lines = !a.locations.empty() && a.locations == b.locations;
-  if (a.kind == FindingKind::mismatch) return same_lines || share_a_wrong_tensor(a, b);
+  if (a.kind == FindingKind::mismatch || a.kind == FindingKind::not_equivalent)
+    return same_lines || share_a_wrong_tensor(a, b);
   const bool same_title =
       without_template_arguments(a.title) == without_template_arguments(b.title);
   // Where a hang is interrupted is chance, so its line says nothing about its identity.
@@ -40,6 +42,11 @@ bool same_finding(const Failure& a, const Failure& b) {
 
 bool same_cause(const Failure& a, const Failure& b) {
   if (same_finding(a, b) || share_a_wrong_tensor(a, b)) return true;
+  if (a.culprit != b.culprit) return false;
+  // What `verify` finds in a graph may show in any way when that graph runs.
+  if (a.call == b.call &&
+      (a.kind == FindingKind::not_equivalent) != (b.kind == FindingKind::not_equivalent))
+    return true;
   if (a.kernel.empty() ||
       without_template_arguments(a.kernel) != without_template_arguments(b.kernel))
     return false;

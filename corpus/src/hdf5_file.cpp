@@ -191,7 +191,7 @@ std::string Hdf5Reader::text_attribute(const char* name) const {
 }
 
 hid_t Hdf5Reader::open(const std::string& name) const {
-  for (std::size_t end = 0; end != std::string::npos;) {
+  for (std::size_t end = 0; end != std::string::npos && name != "/";) {
     end = name.find('/', end + 1);
     const std::string step = name.substr(0, end);
     expect(checked(H5Lexists(file_, step.c_str(), H5P_DEFAULT), step) > 0, step, "is missing");
@@ -207,6 +207,10 @@ hid_t Hdf5Reader::open(const std::string& name) const {
   }
   checked(H5Iinc_ref(object), name);
   return object;
+}
+
+bool Hdf5Reader::is_group(const std::string& name) const {
+  return H5Iget_type(Handle(open(name), name)) == H5I_GROUP;
 }
 
 std::vector<std::string> Hdf5Reader::members(const std::string& group) const {

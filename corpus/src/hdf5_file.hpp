@@ -46,6 +46,7 @@ class Hdf5Reader {
   bool has_attribute(const char* name) const;
   std::uint64_t number_attribute(const char* name) const;
   std::string text_attribute(const char* name) const;
+  bool is_group(const std::string& name) const;
   std::vector<std::string> members(const std::string& group) const;
   std::string document(const std::string& name) const;
   Extents shape(const std::string& name) const;

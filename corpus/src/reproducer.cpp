@@ -181,8 +181,10 @@ fs::path store_reproducer(const fs::path& corpus, const Reproducer& reproducer) 
       folder.begin(), folder.end(),
       [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; }, '-');
   const std::string hash = content_hash(reproducer.subject);
-  fs::path path = corpus / "findings" / folder /
-                  text("{}-{}.h5", spell(reproducer.failure.kind), hash.substr(0, 8));
+  const bool failed = !reproducer.failure.title.empty();
+  fs::path path =
+      corpus / (failed ? "findings" : "imported") / folder /
+      text("{}-{}.h5", failed ? spell(reproducer.failure.kind) : "case", hash.substr(0, 8));
   write_reproducer(path, reproducer);
   return path;
 }

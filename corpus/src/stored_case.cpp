@@ -142,6 +142,20 @@ std::vector<std::string> read_case(const Hdf5Reader& file, const std::string& pr
 
 Array read_tensor(const Hdf5Reader& file, const Case& subject, const std::string& dataset,
                   const std::string& tensor) {
+  if (find_port(subject.model, tensor) == nullptr) {
+    // An intermediate that the target handed over.
+    const Graph& graph = subject.model.graph;
+    const Extents shape = file.shape(dataset);
+    const auto has_shape = [&](const Node& node) {
+      return node.name != 0 && extents_of(node.shape) == shape;
+    };
+    const bool known =
+        std::any_of(graph.nodes.begin(), graph.nodes.end(), has_shape) ||
+        std::any_of(subject.resized.begin(), subject.resized.end(), [&](const Model& other) {
+          return std::any_of(other.graph.nodes.begin(), other.graph.nodes.end(), has_shape);
+        });
+    if (known) return file.array(dataset, shape);
+  }
   Extents shape = shape_of(subject.model, port_of(subject.model, tensor));
   for (const Model& resized : subject.resized) {
     if (shape_of(resized, port_of(resized, tensor)) == file.shape(dataset))

@@ -13,6 +13,8 @@ namespace {
 
 /// State that is carried wrongly shows by the second step; the third allows for a warm-up.
 constexpr int most_steps = 3;
+/// One transformer layer and its head have five.
+constexpr int deep_stages = 5;
 
 /// Whether the case makes up this port's values.
 bool is_drawn(const Contract& contract, const Model& model, const Port& port) {
@@ -119,7 +121,8 @@ Terrain terrain_of(const CaseSpace& space, const Model& model, DType precision) 
   terrain.precision = precision;
   const auto& nodes = model.graph.nodes;
   std::vector<char> linear(nodes.size());
-  std::vector<char> after_product(nodes.size());
+  // Goes up by one at a product, and by one more at the first curved op after it.
+  std::vector<int> turns(nodes.size());
   for (std::size_t id = 0; id < nodes.size(); ++id) {
     const Node& node = nodes[id];
     const Primitive primitive = node.op->primitive;
@@ -127,13 +130,16 @@ Terrain terrain_of(const CaseSpace& space, const Model& model, DType precision) 
                             ? !node.op->has_choices
                             : primitive >= Primitive::divide && primitive < Primitive::sum;
     linear[id] = curved ? 0 : 1;
-    after_product[id] = primitive == Primitive::matmul ? 1 : 0;
+
     for (const NodeId input : node.inputs) {
       linear[id] &= linear[input];
-      after_product[id] |= after_product[input];
+      turns[id] = std::max(turns[id], turns[input]);
     }
     terrain.curved = terrain.curved || curved;
-    terrain.fragile = terrain.fragile || (precision != f32 && curved && after_product[id] != 0);
+    if (turns[id] % 2 == 0 ? primitive == Primitive::matmul : curved) ++turns[id];
+    if (node.origin.phase == Phase::forward)
+      terrain.deep = terrain.deep || turns[id] >= 2 * deep_stages;
+    terrain.fragile = terrain.fragile || terrain.deep || (precision != f32 && turns[id] >= 2);
   }
   for (const Port& port : model.ports) {
     if (port.role == Role::output || port.role == Role::loss)

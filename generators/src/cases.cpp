@@ -58,14 +58,15 @@ bool is_degenerate(const Graph& graph) {
 /// A case with only its model, and the choices that constraints may name. A reference draws as it
 /// goes, so its choices are known only after it has run. This guesses them from the last run, and
 /// runs it again until the guess holds.
-std::optional<Case> draw_model(const CaseSpace& space, const Model& simplest, std::uint64_t seed) {
-  const Drawer drawer(seed);
+template <class ValueOf, class FitBudget>
+std::optional<Case> settle_model(const CaseSpace& space, const Model& simplest, std::uint64_t seed,
+                                 ValueOf value_of, FitBudget fit) {
   std::optional<Model> latest;
   Choices wanted;
   for (int round = 0; round < most_rounds; ++round) {
     const Model& model = latest ? *latest : simplest;
     Choices choices = constrained_choices(model, space);
-    const Choice* const longest = drawer.long_size(choices);
+
     for (Choice& choice : choices) {
       const Choice* earlier = find_choice(wanted, choice.name);
       if (earlier != nullptr && same_domain(*earlier, choice)) {
@@ -73,11 +74,10 @@ std::optional<Case> draw_model(const CaseSpace& space, const Model& simplest, st
       } else if (const std::optional<double> pin = pinned(space.pins, choice)) {
         choice.value = *pin;
       } else {
-        choice.value = &choice == longest ? drawer.draw_long(choice)
-                                          : drawer(choice, style_of_leading(choice));
+        choice.value = value_of(choices, choice);
       }
     }
-    if (round < budgeted_rounds) fit_budget(model, choices, space.pins, drawer);
+    if (round < budgeted_rounds) fit(model, choices);
     if (!Constraints(space.contract, space.facts, model, choices).repair(choices, space.pins, seed))
       return {};
     if (std::equal(model.choices.begin(), model.choices.end(), choices.begin())) {
@@ -92,6 +92,19 @@ std::optional<Case> draw_model(const CaseSpace& space, const Model& simplest, st
   return {};
 }
 
+std::optional<Case> draw_model(const CaseSpace& space, const Model& simplest, std::uint64_t seed) {
+  const Drawer drawer(seed);
+  return settle_model(
+      space, simplest, seed,
+      [&](const Choices& choices, const Choice& choice) {
+        return &choice == drawer.long_size(choices) ? drawer.draw_long(choice)
+                                                    : drawer(choice, style_of_leading(choice));
+      },
+      [&](const Model& model, Choices& choices) {
+        fit_budget(model, choices, space.pins, drawer);
+      });
+}
+
 /// Adds the choices that depend on the model. `value_of` gives those that are not pinned.
 template <class ValueOf>
 void complete_choices(const CaseSpace& space, Case& made, ValueOf value_of) {
@@ -100,6 +113,23 @@ void complete_choices(const CaseSpace& space, Case& made, ValueOf value_of) {
     choice.value = pin ? *pin : value_of(choice, style);
     return made.choices.emplace_back(std::move(choice)).value;
   });
+}
+
+/// An exaggerated rate leaves a deep model with saturated activations, and the steps after it with
+/// little that can be judged. So only the last step keeps it.
+void calm_early_rates(const Pins& pins, Case& made) {
+  const std::int64_t steps = find_choice(made.choices, "steps")->integer();
+  for (Choices* choices : {&made.choices, &made.model.choices}) {
+    for (Choice& choice : *choices) {
+      const std::string name = choice.name.substr(0, choice.name.find('@'));
+      const Port* port = find_port(made.model, name);
+      if (port == nullptr || !port->scheduled || steps == 1 || pins.contains(choice.name) ||
+          choice.name == text("{}@{}", name, steps))
+        continue;
+      choice.value = nearest_allowed(
+          choice, to_digits(choice.simplest + (choice.value - choice.simplest) / 200, 3));
+    }
+  }
 }
 
 bool wants_resizing(const Choices& choices) {
@@ -166,8 +196,10 @@ std::optional<Case> CaseGenerator::draw(std::uint64_t seed) const {
     if (attempt == 0 && is_degenerate(made->model.graph) && derive(seed, "degenerate") % 5 != 0)
       continue;
     const DType precision = precision_of(made->choices);
-    const Drawer drawer(seed, terrain_of(space_, made->model, precision));
+    const Terrain terrain = terrain_of(space_, made->model, precision);
+    const Drawer drawer(seed, terrain);
     complete_choices(space_, *made, drawer);
+    if (terrain.deep) calm_early_rates(space_.pins, *made);
     if (wants_resizing(made->choices)) {
       if (auto resized = resize(space_, made->model, made->choices, &drawer))
         made->resized.push_back(std::move(*resized));
@@ -178,7 +210,7 @@ std::optional<Case> CaseGenerator::draw(std::uint64_t seed) const {
     const bool predicts = std::any_of(ports.begin(), ports.end(), [&](const Port& port) {
       return are_predicted(port, made->choices);
     });
-    if (drawer.aims() || predicts)
+    if (drawer.aims() || (predicts && !terrain.deep))
       steer(space_, made->model, precision, made->choices, derive(seed, "steering"));
     assemble(space_, *made);
     if (made->resized.empty() && !space_.pins.contains("resize")) give_up_resizing(*made);
@@ -202,6 +234,15 @@ std::optional<Case> CaseGenerator::redraw(const ChoiceValues& wishes, std::uint6
       return changes ? std::optional(drawer(choice, style)) : std::nullopt;
     };
   });
+}
+
+std::optional<Choices> CaseGenerator::settle(
+    const std::function<double(const Choice&)>& wanted) const {
+  const std::optional<Case> settled = settle_model(
+      space_, simplest_, 0,
+      [&](const Choices&, const Choice& choice) { return nearest_allowed(choice, wanted(choice)); },
+      [](const Model&, Choices&) {});
+  return settled ? std::optional(settled->choices) : std::nullopt;
 }
 
 Survey survey(const CaseSpace& space) {

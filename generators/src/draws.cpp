@@ -122,10 +122,14 @@ Drawer::Drawer(std::uint64_t seed, Terrain terrain) : seed_(seed), terrain_(std:
   if (values_ == Values::exact && !terrain_.can_be_exact) values_ = Values::plain;
   if (terrain_.fragile && values_ != Values::exact && happens(derive(seed, "calmer"), 0.6))
     values_ = values_ == Values::wild ? Values::mild : Values::plain;
+  // One extreme tensor drowns every layer after it. A kernel meets such values in its own cases.
+  if (terrain_.deep && values_ == Values::one_extreme && happens(derive(seed, "deep"), 0.6))
+    values_ = Values::mild;
 }
 
 bool Drawer::aims() const {
-  return values_ <= Values::wild && happens(derive(seed_, "aims"), terrain_.fragile ? 0.12 : 0.3);
+  const double chance = terrain_.deep ? 0.06 : terrain_.fragile ? 0.12 : 0.3;
+  return values_ <= Values::wild && happens(derive(seed_, "aims"), chance);
 }
 
 double Drawer::budget() const {

@@ -35,6 +35,8 @@ struct Terrain {
   bool can_be_exact = false;
   /// Rounding comes before a step that magnifies it, so large values soon drown all else.
   bool fragile = false;
+  /// Such steps follow one another many times. It is then fragile in fp32 too.
+  bool deep = false;
   /// It has more than sums and products. Correct code for those ops may cube a value.
   bool curved = false;
 };

@@ -19,11 +19,6 @@ bool shapes_state(const Model& model, const std::string& size) {
   });
 }
 
-/// As the number of layers is.
-bool is_looped_over(const Model& model, const std::string& size) {
-  return std::count(model.graph.guards.begin(), model.graph.guards.end(), "0 < " + size) > 0;
-}
-
 }  // namespace
 
 std::vector<std::string> dynamic_sizes(const CaseSpace& space, const Model& model) {
@@ -31,7 +26,7 @@ std::vector<std::string> dynamic_sizes(const CaseSpace& space, const Model& mode
   for (const Choice& choice : model.choices) {
     if (choice.kind == ChoiceKind::size && choice.low < choice.high &&
         any_matches(space.contract.dynamic, choice.name) && !space.pins.contains(choice.name) &&
-        !shapes_state(model, choice.name) && !is_looped_over(model, choice.name)) {
+        !shapes_state(model, choice.name) && !is_looped_over(model.graph, choice.name)) {
       names.push_back(choice.name);
     }
   }

@@ -191,7 +191,11 @@ void shrink_choices(Shrinker& shrinker, const CaseGenerator& generator) {
 void shrink(Case failing, const CaseGenerator* generator,
             const std::function<Attempt(const Case&)>& attempt, int most_attempts) {
   Shrinker shrinker(std::move(failing), attempt, most_attempts);
-  if (generator != nullptr) shrink_choices(shrinker, *generator);
+  if (generator != nullptr && is_generated(shrinker.best())) {
+    shrink_choices(shrinker, *generator);
+  } else if (generator != nullptr && generator->space().build_any) {
+    shrink_slices(shrinker, generator->space());
+  }
   shrink_values(shrinker);
 }
 

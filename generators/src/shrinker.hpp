@@ -30,6 +30,8 @@ class Shrinker {
 };
 
 void shrink_choices(Shrinker& shrinker, const CaseGenerator& generator);
+/// For a case with values of its own: keeps a window of each size.
+void shrink_slices(Shrinker& shrinker, const CaseSpace& space);
 /// Edits the calls and their tensors, after which the choices no longer say all about the case.
 void shrink_values(Shrinker& shrinker);
 

@@ -13,7 +13,15 @@ constexpr double terms_per_element = 16;
 /// Budgets are for graphs of up to this many nodes, and grow with larger ones.
 constexpr double usual_nodes = 64;
 
-/// The elements that a graph would compute with other sizes. No tensor need fit in memory for this.
+bool shapes_a_tensor(const Graph& graph, const Choice& choice) {
+  return std::any_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
+    return std::any_of(node.shape.begin(), node.shape.end(),
+                       [&](Dim size) { return depends_on(graph, size, choice.name); });
+  });
+}
+
+}  // namespace
+
 double work_of(const Graph& graph, const Choices& choices) {
   std::vector<double> sizes;
   const auto value = [&](Dim dim) {
@@ -21,18 +29,8 @@ double work_of(const Graph& graph, const Choices& choices) {
     return expression < 0 ? static_cast<double>(peek(dim)) : sizes[expression];
   };
   for (const SizeExpression& size : graph.sizes) {
-    const double a = value(size.left);
-    const double b = value(size.right);
-    switch (size.op) {
-      case SizeOp::drawn:
-        sizes.push_back(find_choice(choices, graph.strings[size.name])->value);
-        break;
-      case SizeOp::add: sizes.push_back(a + b); break;
-      case SizeOp::subtract: sizes.push_back(a - b); break;
-      case SizeOp::multiply: sizes.push_back(a * b); break;
-      case SizeOp::divide: sizes.push_back(b == 0 ? 0 : std::trunc(a / b)); break;
-      case SizeOp::remainder: sizes.push_back(b == 0 ? 0 : std::fmod(a, b)); break;
-    }
+    sizes.push_back(size.op == SizeOp::drawn ? find_choice(choices, graph.strings[size.name])->value
+                                             : apply(size.op, value(size.left), value(size.right)));
   }
   double work = 0;
   for (const Node& node : graph.nodes) {
@@ -48,18 +46,13 @@ double work_of(const Graph& graph, const Choices& choices) {
   return work;
 }
 
-bool shapes_a_tensor(const Graph& graph, const Choice& choice) {
-  return std::any_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
-    return std::any_of(node.shape.begin(), node.shape.end(),
-                       [&](Dim size) { return depends_on(graph, size, choice.name); });
-  });
+double budget_growth(const Graph& graph) {
+  return std::max(static_cast<double>(graph.nodes.size()) / usual_nodes, 1.0);
 }
-
-}  // namespace
 
 void fit_budget(const Model& model, Choices& choices, const Pins& fixed, const Drawer& drawer) {
   const Graph& graph = model.graph;
-  const double growth = std::max(static_cast<double>(graph.nodes.size()) / usual_nodes, 1.0);
+  const double growth = budget_growth(graph);
   const Choice* const longest = drawer.long_size(choices);
   for (double work; (work = work_of(graph, choices)) > drawer.budget() * growth;) {
     Choice* largest = nullptr;

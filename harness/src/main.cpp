@@ -35,8 +35,7 @@ class CommandLine {
     number("--cases", options_.cases, 0, "Cases for each target (2000, or a minute's worth)");
     word("--against", options_.against, "OTHER", "Compare with another target, bit for bit");
     word("--for", options_.duration, "TIME", "Run for this long in all, such as 90s or 8h");
-    list("--dtype", options_.dtypes, "T", "Only fp32, tf32, fp16 or bf16")->delimiter(',');
-    list("--set", options_.settings, "NAME=VALUE", "Pin a choice");
+    choice_flags("Pin a choice");
     seed_flags();
     corpus_flag();
     checking_flags();
@@ -55,6 +54,35 @@ class CommandLine {
     begin("show", "Explain a reproducer, without its module", show_verb);
     operands("FILE", "A reproducer")->required()->expected(1);
     json_flag();
+
+    begin("import", "Make a case from your own tensors, and judge the results among them",
+          import_verb);
+    operands("FILE", ".npy, safetensors or HDF5; NAME=FILE names a single tensor")->required();
+    module_flags();
+    word("--target", options_.target, "NAME", "The target that they are for, unless a file says");
+    word("-o,--output", options_.output, "FILE", "Store the case here, and not in the corpus");
+    choice_flags("Give a choice that the tensors leave open");
+    corpus_flag();
+    json_flag();
+
+    begin("verify", "Compare a composed target's graph with its reference's", verify_verb);
+    operands("TARGET", "Names or patterns; by default every composed target");
+    module_flags();
+    choice_flags("Pin a size, an option or a hyperparameter");
+    number("--seed", options_.seed, 0, "By default a random one, which is printed");
+    corpus_flag();
+    word("--known", options_.known, "FILE", "Findings that are counted but do not fail the run");
+    verb_->add_flag("--fail-fast", options_.fail_fast, "Stop at the first finding");
+    json_flag();
+
+    begin("bench", "Time a step on a GPU, or count its costs on the emulator", bench_verb);
+    operands("TARGET", "Names or patterns")->required();
+    module_flags();
+    word("--against", options_.against, "OTHER", "Set another beside it, such as unfused/TARGET");
+    choice_flags("Pin a choice; a size may lie beyond its domain, and is otherwise at its largest");
+    number("--seed", options_.seed, 0, "By default a random one, which is printed");
+    corpus_flag();
+    checking_flags();
 
     begin("exec", "Run any CUDA program on the emulator, with its checks", exec_verb);
     operands("PROGRAM", "After --: a program built with `nvcc -cudart shared`, and its arguments")
@@ -169,6 +197,11 @@ class CommandLine {
     list("--module", options_.modules, "FILE", "A shared library of references and targets");
     word("--reference", options_.reference, "NAME", "Judge the targets by this reference instead");
   }
+  void choice_flags(const char* help) {
+    list("--dtype", options_.dtypes, "T", "Only fp32, tf32, fp16 or bf16")->delimiter(',');
+    list("--set", options_.settings, "NAME=VALUE", help);
+  }
+
   void device_flags() {
     word("--device", options_.device, "auto|gpu|emulator", "By default a GPU if there is one");
     word("--gpu-model", options_.gpu_model, "NAME",

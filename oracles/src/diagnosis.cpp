@@ -197,19 +197,21 @@ Specimen make_specimen(const Case& subject, int step, const std::string& tensor,
                     {},
                     {}};
   if (evidence.before.contains(tensor)) specimen.before = to_doubles(evidence.before.at(tensor));
+  const auto shape_in = [&](const Model& own) {
+    const Port* port = find_port(own, tensor);
+    return own.graph.nodes[port != nullptr ? port->node : find_cut(own.graph, tensor)].shape;
+  };
   const Model* model = &subject.model;
   for (const Call& call : subject.calls) {
     if (call.step > step) break;
     const Model& own = model_of(subject, call);
-    if (call.step == step && shape_of(own, *find_port(own, tensor)) == specimen.actual.shape)
-      model = &own;
+    if (call.step == step && extents_of(shape_in(own)) == specimen.actual.shape) model = &own;
     for (const auto& [name, values] : call.inputs) {
       if (find_port(own, name)->role == Role::hyperparameter)
         specimen.hyperparameters[name] = to_doubles(values).front();
     }
   }
-  for (const Dim size : model->graph.nodes[find_port(*model, tensor)->node].shape)
-    specimen.sizes.push_back(describe(model->graph, size));
+  for (const Dim size : shape_in(*model)) specimen.sizes.push_back(describe(model->graph, size));
   for (const Choice& choice : model->choices) {
     if (choice.kind == ChoiceKind::size) specimen.dims[choice.name] = choice.value;
   }

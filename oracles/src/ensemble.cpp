@@ -63,6 +63,9 @@ class Ensemble::Member {
       loops().accumulate(accumulation(0.5 * growth * unit), ensemble_.magnitudes_.at(id).data,
                          result.data, count);
     }
+    if (primitive == Primitive::exp && node.origin.phase == Phase::backward &&
+        ensemble_.program_[node.inputs[0]].op->primitive == Primitive::subtract)
+      spoil_overflows(result);
     if (is_approximated(primitive)) {
       loops().round(rounding(2 * unit_roundoff, flushed_step, 1), result.data, result.data, count);
     }
@@ -111,6 +114,13 @@ class Ensemble::Member {
     const bool periodic = primitive == Primitive::sin || primitive == Primitive::cos;
     return rounded(std::move(value), f32, periodic ? 1 + gain_ * 4 * unit_roundoff * uniform() : 1,
                    defers(source) ? std::numbers::sqrt2 : 1);
+  }
+
+  /// Where backward computes huge scores again, their error alone can take an exponential past
+  /// fp32. Code then has no number for what follows from it.
+  static void spoil_overflows(const Value& result) {
+    const auto overflows = [](double value) { return value > std::numeric_limits<float>::max(); };
+    std::replace_if(result.data, result.data + result.count(), overflows, std::nan(""));
   }
 
   bool defers(const Site& site) const { return site.stored_by_reader && !faithful_; }

@@ -49,7 +49,7 @@ Program::Program(Stage from, const Arrays& inputs, bool noisy) : stage(std::move
   Building in(stage.graph);
   in.any_choice = stage.any_choice;
   in.noisy = noisy;
-  std::vector<NodeId> lowered(size(), unvisited);
+  lowered.assign(size(), unvisited);
   order.reserve(stage.graph.nodes.capacity());
   for (Binding& output : stage.outputs) output.node = lower(in, output.node, lowered, order);
 

@@ -18,6 +18,8 @@ struct Program {
   /// Its nodes' inputs and its outputs lead past the composites.
   Stage stage;
   std::vector<NodeId> order;
+  /// By node of the stage as it came: the primitive that stands for it, or -1 if none is needed.
+  std::vector<NodeId> lowered;
   /// By node: its last reader, or -1 for an output.
   std::vector<NodeId> last_reader;
   std::map<NodeId, Value> leaves;

@@ -6,19 +6,10 @@
 #include <cmath>
 #include <filesystem>
 
+#include "rows.hpp"
+
 namespace twinstep {
 namespace {
-
-/// A labelled line, with any further lines indented under it.
-std::string row(std::string_view label, std::string_view content) {
-  std::string lines;
-  for (std::size_t start = 0; start < content.size();) {
-    const std::size_t end = std::min(content.find('\n', start), content.size());
-    lines += text("  {:<10} {}\n", start == 0 ? label : "", content.substr(start, end - start));
-    start = end + 1;
-  }
-  return lines;
-}
 
 std::string describe(const Difference& difference) {
   const std::string element =
@@ -66,6 +57,16 @@ std::string short_path(const std::string& location) {
 
 }  // namespace
 
+std::string row(std::string_view label, std::string_view content) {
+  std::string lines;
+  for (std::size_t start = 0; start < content.size();) {
+    const std::size_t end = std::min(content.find('\n', start), content.size());
+    lines += text("  {:<10} {}\n", start == 0 ? label : "", content.substr(start, end - start));
+    start = end + 1;
+  }
+  return lines;
+}
+
 bool is_dim(const Choice& choice) {
   return choice.kind == ChoiceKind::size && choice.name != "first_step" &&
          choice.name != "micro_batches";
@@ -73,7 +74,9 @@ bool is_dim(const Choice& choice) {
 
 std::string describe(const Finding& finding) {
   const Failure& failure = finding.failure;
-  std::string lines = text("{}: {}: {}\n", finding.target, spell(failure.kind), failure.title);
+  std::string lines = failure.title.empty() ? text("{}: an imported case\n", finding.target)
+                                            : text("{}: {}: {}\n", finding.target,
+                                                   spell(failure.kind), title_of(finding));
   if (failure.difference) lines += row("first", describe(*failure.difference));
   if (failure.wrong_tensors.size() > 1) {
     lines += row("also", join({failure.wrong_tensors.begin() + 1, failure.wrong_tensors.end()}));
@@ -82,8 +85,13 @@ std::string describe(const Finding& finding) {
   lines += row("detail", failure.detail);
   std::vector<std::string> places(failure.locations.size());
   std::transform(failure.locations.begin(), failure.locations.end(), places.begin(), short_path);
+  for (std::size_t i = 0; i < std::min(places.size(), failure.callers.size()); ++i) {
+    for (const std::string& caller : failure.callers[i])
+      places[i] += text(", from {}", file_name(caller));
+  }
   places.erase(std::unique(places.begin(), places.end()), places.end());
   lines += row("at", join(places, "\n"));
+  lines += row("called at", short_path(failure.called_at));
   lines += row("during", failure.moment);
   lines += row("launched", failure.last_launch);
   lines += row("printed", failure.printed);

@@ -19,6 +19,7 @@ Json value_of(const Choice& choice) {
 Json to_object(const Finding& finding) {
   Json object{{"target", finding.target}};
   object.update(json::from(finding.failure));
+  object["title"] = title_of(finding);
   object["locations"] = Json::array();
   for (const std::string& location : finding.failure.locations)
     object["locations"].push_back(file_name(location));
@@ -52,6 +53,14 @@ std::string to_json(const RunSummary& summary) {
                 {"known", json::from(summary.known)}};
   for (const Finding& finding : summary.findings)
     document["findings"].push_back(to_object(finding));
+  document["verifications"] = json::from(summary.verifications);
+  document["benchmarks"] = Json::array();
+  for (const Benchmark& benchmark : summary.benchmarks) {
+    Json& object = document["benchmarks"].emplace_back(json::from(benchmark));
+    for (const Choice& choice : benchmark.choices)
+      object["choices"][choice.name] = value_of(choice);
+  }
+  if (!summary.imported.empty()) document["imported"] = summary.imported;
   return json::dump(document, 2) + "\n";
 }
 

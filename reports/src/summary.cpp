@@ -33,6 +33,13 @@ Finding finding_of(std::string target, const Case& subject, Failure failure) {
   return finding;
 }
 
+std::string title_of(const Finding& finding) {
+  const Failure& failure = finding.failure;
+  return failure.culprit.empty() || failure.culprit == finding.target
+             ? failure.title
+             : text("{}: {}", failure.culprit, failure.title);
+}
+
 void count_repeat(Finding& finding, const Failure& failure) {
   ++finding.count;
   std::vector<std::string>& others = finding.also_seen_as;
@@ -45,6 +52,7 @@ void count_repeat(Finding& finding, const Failure& failure) {
 
 void count_case(TargetSummary& target, const Judgement& judgement) {
   ++target.cases;
+  target.sliced += judgement.sliced ? 1 : 0;
   for (const auto& [name, scrutiny] : judgement.outputs)
     count_output(target.outputs[name], scrutiny, judgement.dtype);
   switch (judgement.verdict) {
@@ -72,6 +80,14 @@ ExitCode exit_code(const RunSummary& summary) {
   if (!summary.findings.empty()) return ExitCode::findings;
   if (any_target([](const TargetSummary& target) { return target.errors > 0; }))
     return ExitCode::broken;
+  if (summary.needs_answers) {
+    const auto is_open = [](const Verification& each) {
+      return each.answer == Equivalence::unknown;
+    };
+    return std::any_of(summary.verifications.begin(), summary.verifications.end(), is_open)
+               ? ExitCode::too_little_checked
+               : ExitCode::clean;
+  }
   if (summary.targets.empty() || any_target(checked_too_little))
     return ExitCode::too_little_checked;
   return ExitCode::clean;

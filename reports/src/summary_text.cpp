@@ -34,6 +34,8 @@ std::vector<std::string> describe_terms(const Contract& contract) {
     for (const std::string& name : names) terms.push_back(text(fmt::runtime(form), name));
   };
   const Arithmetic& arithmetic = contract.arithmetic;
+  add_if(!contract.composed.empty(), "composed");
+  add_if(!contract.arguments.empty(), "takes " + join(contract.arguments));
   add_if(contract.master_weights, "master weights");
   add_if(contract.accumulates_gradients, "accumulates gradients");
   add_if(arithmetic.fast_math, "fast math");
@@ -75,6 +77,27 @@ std::string describe(const std::string& name, const Layout& layout) {
   return text("  {} {}\n", name, join(parts));
 }
 
+/// "layer.3.bias.grad" is of the kind "*.grad", and "moment.3" of the kind "moment.*".
+std::string kind_of(const std::string& name) {
+  const std::size_t dot = name.rfind('.');
+  if (dot == std::string::npos) return name;
+  return std::isdigit(name.back()) != 0 ? name.substr(0, dot) + ".*" : "*" + name.substr(dot);
+}
+
+/// Each kind has the counts of all its members, and the figures of the least well tested.
+std::map<std::string, OutputSummary> by_kind(const std::map<std::string, OutputSummary>& outputs) {
+  std::map<std::string, OutputSummary> kinds;
+  for (const auto& [name, output] : outputs) {
+    OutputSummary& kind = kinds[kind_of(name)];
+    kind.judged += output.judged;
+    kind.inconclusive += output.inconclusive;
+    kind.undefined += output.undefined;
+    for (const auto& [precision, error] : output.noticed)
+      kind.noticed[precision] = std::max(kind.noticed[precision], error);
+  }
+  return kinds;
+}
+
 }  // namespace
 
 std::string describe(const TargetSummary& target) {
@@ -85,8 +108,12 @@ std::string describe(const TargetSummary& target) {
     if (count > 0) counts.push_back(text("{} {}", count, word));
   }
   if (target.errors > 0) counts.push_back(counted(target.errors, "error"));
-  std::string lines =
-      text("{}: {}: {}\n", target.name, counted(target.cases, "case"), join(counts));
+  return text("{}: {}: {}\n", target.name, counted(target.cases, "case"), join(counts)) +
+         describe_reasons(target);
+}
+
+std::string describe_reasons(const TargetSummary& target) {
+  std::string lines;
 
   std::vector<std::pair<std::string, std::int64_t>> reasons(target.reasons.begin(),
                                                             target.reasons.end());
@@ -98,6 +125,8 @@ std::string describe(const TargetSummary& target) {
   constexpr std::size_t most_reasons = 5;
   reasons.resize(std::min(reasons.size(), most_reasons));
   for (const auto& [reason, count] : reasons) lines += text("  {} {}\n", count, reason);
+  if (target.sliced > 0)
+    lines += text("  {} too large for the oracle: only slices were judged\n", target.sliced);
   if (!target.stopped.empty()) lines += text("  stopped: {}\n", target.stopped);
   return lines;
 }
@@ -106,7 +135,9 @@ std::string describe_outputs(const TargetSummary& target) {
   if (target.outputs.empty()) return {};
   std::size_t width = 6;
   std::vector<std::string> precisions;
-  for (const auto& entry : target.outputs) width = std::max(width, entry.first.size());
+  constexpr std::size_t most_rows = 40;
+  const auto rows = target.outputs.size() > most_rows ? by_kind(target.outputs) : target.outputs;
+  for (const auto& entry : rows) width = std::max(width, entry.first.size());
   for (const DType dtype : {f32, tf32, f16, bf16}) {
     const std::string name(spell(dtype));
     if (std::any_of(target.outputs.begin(), target.outputs.end(),
@@ -116,7 +147,7 @@ std::string describe_outputs(const TargetSummary& target) {
   std::string lines = text("  {:<{}}  inconclusive  undefined", "output", width);
   for (const std::string& precision : precisions) lines += text("  {:>7}", precision);
   lines += precisions.empty() ? "\n" : "  (smallest relative error noticed)\n";
-  for (const auto& [name, output] : target.outputs) {
+  for (const auto& [name, output] : rows) {
     const double percent = 100 / static_cast<double>(output.judged);
     lines += text("  {:<{}}  {:>11.1f}%  {:>8.1f}%", name, width,
                   percent * static_cast<double>(output.inconclusive),

@@ -1,16 +1,15 @@
 // AdamW over all tensors in one launch. It updates fp32 master weights, and rounds them to T.
 #pragma once
 
-#include "common.cuh"
+#include "tensor_batch.cuh"
 
 #include <cmath>
-#include <type_traits>
 
 namespace kernels {
 
 template <class T>
 struct AdamTensor {
-  T* weight;  ///< For T = float, the same memory as `master`.
+  T* weight;  ///< May be the same memory as `master`.
   float* master;
   const float* gradient;
   float* first_moment;
@@ -21,7 +20,7 @@ struct AdamTensor {
 class AdamStep {
  public:
   /// What depends only on the step is worked out here, once and in double precision.
-  AdamStep(double lr, double beta1, double beta2, double eps, double weight_decay, int step)
+  AdamStep(double lr, double beta1, double beta2, double eps, double weight_decay, double step)
       : beta1_(beta1),
         beta2_(beta2),
         eps_(eps),
@@ -39,26 +38,12 @@ class AdamStep {
   float beta1_, beta2_, eps_, decay_, step_size_, inverse_correction_;
 };
 
-/// Passed by value, so that a launch needs no table in device memory.
 template <class T>
-struct AdamBatch {
-  static constexpr int capacity = 32;
-  static constexpr int per_block = block_size * Pack<float>::count;
-  AdamTensor<T> tensors[capacity];
-  /// The block after each tensor's last.
-  int ends[capacity];
-  int size = 0;
-
-  void add(const AdamTensor<T>& tensor) {
-    if (size == capacity) throw std::length_error("too many tensors for one AdamW launch");
-    tensors[size] = tensor;
-    ends[size] = (size > 0 ? ends[size - 1] : 0) + blocks_for(tensor.count, per_block);
-    ++size;
-  }
-};
+using AdamBatch = TensorBatch<AdamTensor<T>, block_size * Pack<float>::count>;
 
 template <int Count, class T>
-__device__ void update_pack(const AdamTensor<T>& tensor, const AdamStep& step, int first) {
+__device__ void update_pack(const AdamTensor<T>& tensor, const AdamStep& step, float scale,
+                            int first) {
   using Floats = Pack<float, Count>;
   Floats weights = Floats::load(tensor.master + first);
   Floats gradients = Floats::load(tensor.gradient + first);
@@ -66,30 +51,34 @@ __device__ void update_pack(const AdamTensor<T>& tensor, const AdamStep& step, i
   Floats v = Floats::load(tensor.second_moment + first);
   Pack<T, Count> rounded;
   for (int i = 0; i < Count; ++i) {
-    step(weights[i], gradients[i], m[i], v[i]);
+    step(weights[i], gradients[i] * scale, m[i], v[i]);
     rounded[i] = T(weights[i]);
   }
   weights.store(tensor.master + first);
   m.store(tensor.first_moment + first);
   v.store(tensor.second_moment + first);
-  if constexpr (!std::is_same_v<T, float>) rounded.store(tensor.weight + first);
+  if (static_cast<void*>(tensor.weight) != tensor.master) rounded.store(tensor.weight + first);
+}
+
+/// This thread's share of the update, with the gradients times `scale`.
+template <class T>
+__device__ void update_batch(const AdamBatch<T>& batch, const AdamStep& step, float scale) {
+  constexpr int width = Pack<float>::count;
+  int first;
+  const AdamTensor<T> tensor = batch.find(first);
+  first += threadIdx.x * width;
+  if (first + width <= tensor.count) return update_pack<width>(tensor, step, scale, first);
+  for (int i = first; i < tensor.count; ++i) update_pack<1>(tensor, step, scale, i);
 }
 
 template <class T>
 __global__ void adamw_kernel(const __grid_constant__ AdamBatch<T> batch, const AdamStep step) {
-  int index = 0;
-  while (static_cast<int>(blockIdx.x) >= batch.ends[index]) ++index;
-  const AdamTensor<T> tensor = batch.tensors[index];
-  const int block = blockIdx.x - (index > 0 ? batch.ends[index - 1] : 0);
-  constexpr int width = Pack<float>::count;
-  const int first = (block * block_size + threadIdx.x) * width;
-  if (first + width <= tensor.count) return update_pack<width>(tensor, step, first);
-  for (int i = first; i < tensor.count; ++i) update_pack<1>(tensor, step, i);
+  update_batch(batch, step, 1);
 }
 
 template <class T>
 void adamw(const AdamBatch<T>& batch, const AdamStep& step, cudaStream_t stream) {
-  adamw_kernel<<<batch.ends[batch.size - 1], block_size, 0, stream>>>(batch, step);
+  adamw_kernel<T><<<batch.blocks(), block_size, 0, stream>>>(batch, step);
 }
 
 }  // namespace kernels

@@ -90,7 +90,7 @@ void update(Step& s) {
   }
   adamw(batch,
         {s.hyper("lr"), s.hyper("beta1"), s.hyper("beta2"), s.hyper("eps"), s.hyper("weight_decay"),
-         s.step_number()},
+         static_cast<double>(s.step_number())},
         s.stream());
   check(cudaGetLastError());
 }

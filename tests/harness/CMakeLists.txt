@@ -4,6 +4,8 @@ set(here ${CMAKE_CURRENT_BINARY_DIR})
 twinstep_module(misbehaving SOURCES modules/misbehaving.cu DIRECTORY ${here})
 twinstep_module(contracts SOURCES modules/contracts.cu DIRECTORY ${here})
 twinstep_module(rivals SOURCES modules/rivals.cu DIRECTORY ${here})
+twinstep_module(compositions SOURCES modules/compositions.cu modules/plain_forms.cpp LIBRARIES twinstep::runtime DIRECTORY ${here})
+target_include_directories(compositions_module PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 
 twinstep_module(no_ptx SOURCES modules/tiny.cu DIRECTORY ${here})
 set_target_properties(no_ptx_module PROPERTIES CUDA_ARCHITECTURES 80-real)
@@ -26,6 +28,27 @@ execute_process(COMMAND ${python} -c "import h5py" RESULT_VARIABLE lacks_h5py ER
 if(lacks_h5py AND EXISTS /usr/bin/python3)
   set(python /usr/bin/python3)
 endif()
+
+# Copies of the bundled steps and kernels, with the edits that edits/ lists.
+file(GLOB bundled_sources ${PROJECT_SOURCE_DIR}/targets/fused/* ${PROJECT_SOURCE_DIR}/targets/*/step.cpp)
+foreach(file steps.cpp kernels.cu)
+  get_filename_component(name ${file} NAME_WE)
+  add_custom_command(OUTPUT ${here}/edited_${file}
+    COMMAND ${python} -B -m edits.${name} ${here}/edited_${file}
+    DEPENDS edits/__init__.py edits/${name}.py ${bundled_sources}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+endforeach()
+twinstep_module(edited_steps SOURCES ${here}/edited_steps.cpp LIBRARIES fused_kernels fused_update DIRECTORY ${here})
+target_compile_options(edited_steps_module PRIVATE -O0)
+twinstep_objects(edited_kernels ${here}/edited_kernels.cu)
+set_target_properties(edited_kernels PROPERTIES CUDA_ARCHITECTURES 80-virtual)
+twinstep_module(edited_kernels LIBRARIES edited_kernels gpt2_step fused_update DIRECTORY ${here})
+
+add_executable(train_edited_gpt2)
+target_link_libraries(train_edited_gpt2 PRIVATE train_gpt2_main gpt2_step fused_update edited_kernels)
+add_executable(oracle_training modules/oracle_training.cpp ${PROJECT_SOURCE_DIR}/targets/gpt2/reference.cpp)
+target_include_directories(oracle_training PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+target_link_libraries(oracle_training PRIVATE twinstep::oracles)
 
 file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
 foreach(script ${scripts})

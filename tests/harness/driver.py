@@ -15,6 +15,8 @@ FIXTURES = BUILD / "tests" / "harness"
 MISBEHAVING = FIXTURES / "misbehaving.so"
 CONTRACTS = FIXTURES / "contracts.so"
 RIVALS = FIXTURES / "rivals.so"
+COMPOSITIONS = FIXTURES / "compositions.so"
+EDITED_KERNELS = FIXTURES / "edited_kernels.so"
 
 
 def marked_line(file, mark):

@@ -9,7 +9,7 @@ class BadUsageTest(ProgramTest):
         self.refused("run", "--csaes", 5, saying=["did you mean '--cases'?"])
         self.refused("run", "mpl", saying=["no target 'mpl'", "did you mean 'mlp'?"])
         self.refused("run", "step.so", saying=["did you mean --module step.so?"])
-        self.refused("run", "--set", "hidden=4", saying=["did you mean 'Hidden'?"])
+        self.refused("run", "mlp", "--set", "hidden=4", saying=["did you mean 'Hidden'?"])
         self.refused("run", "--device", "gup", saying=["did you mean 'gpu'?"])
         self.refused("run", "--gpu-model", "a10O", saying=["did you mean 'a100'?"])
 
@@ -19,10 +19,10 @@ class BadUsageTest(ProgramTest):
         self.refused("run", "--for", "soon", saying=["90s"])
         self.refused("run", "--dtype", "int32", saying=["bf16"])
         self.refused("run", "--set", "B", saying=["NAME=VALUE"])
-        self.refused("run", "--set", "B=129", saying=["1..128"])
+        self.refused("run", "mlp", "--set", "B=129", saying=["1..128"])
         self.refused("run", "sound", "--module", MISBEHAVING, "--dtype", "bf16", saying=["bf16"])
         self.refused(
-            "run", "--cases", 1, "--json", "/proc/none/report.json", saying=["cannot write"]
+            "run", "mlp", "--cases", 1, "--json", "/proc/none/report.json", saying=["cannot write"]
         )
 
     def test_a_finding_is_shown_even_if_it_cannot_be_stored(self):

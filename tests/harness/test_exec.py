@@ -55,7 +55,9 @@ class ExecTest(ProgramTest):
         (self.folder / "bin").mkdir()
         program = shutil.copy(BUILD / "bin" / "twinstep", self.folder / "bin")
         output = self.twinstep("doctor", code=0, program=program).stdout
-        self.assertRegex(output, r"ok +emulator +mlp passes .*\nok +exec .*\nskipped gpu")
+        self.assertRegex(
+            output, r"ok +emulator +the 22 bundled targets pass .*\nok +exec .*\nskipped gpu"
+        )
         (self.folder / "lib" / "twinstep" / "twinstep_probe").unlink()
         self.assertRegex(
             self.twinstep("doctor", code=3, program=program).stdout, "FAILED .*probe is missing"

@@ -25,7 +25,7 @@ class RunTest(ProgramTest):
 
     def test_the_bundled_step_passes_in_every_precision(self):
         for dtype in ("fp32", "tf32", "fp16", "bf16"):
-            report = self.report("run", "--dtype", dtype, "--seed", 1, "--cases", 60, code=0)
+            report = self.report("run", "mlp", "--dtype", dtype, "--seed", 1, "--cases", 60, code=0)
             self.assertEqual([target["name"] for target in report["targets"]], ["mlp"])
             self.assertEqual(
                 (report["schema"], report["seed"], report["device"]), (1, 1, "emulator")
@@ -78,7 +78,7 @@ class RunTest(ProgramTest):
         self.twinstep("replay", finding["reproducer"], "--module", PLANTED, code=1)
 
     def test_too_little_checked_is_not_a_pass(self):
-        self.twinstep("run", "--cases", 0, code=4)
+        self.twinstep("run", "mlp", "--cases", 0, code=4)
         report = self.check(MISBEHAVING, "declines", code=4)
         self.assertEqual(report["targets"][0]["reasons"], {"skipped: declined: not today": 20})
         self.assertIn(
@@ -86,7 +86,7 @@ class RunTest(ProgramTest):
         )
 
     def test_list_gives_reference_domain_and_contract(self):
-        report = self.report("list", code=0)
+        report = self.report("list", "mlp", code=0)
         self.assertEqual(
             report["text"],
             "mlp\n"

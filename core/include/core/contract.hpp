@@ -66,12 +66,17 @@ struct Contract {
   bool stream_ordered = false;
   std::vector<std::string> constraints;
   std::vector<CallKind> calls;
+  /// Those of `calls` that are composed of kernels and ops.
+  std::vector<CallKind> composed;
+  /// Of a kernel: the tensors and choices that a call gives, in order.
+  std::vector<std::string> arguments;
   TWINSTEP_FIELDS(dtypes, storage, master_weights, accumulates_gradients, arithmetic, deterministic,
                   on_host, may_overwrite, strides, int32_offsets, alignment, may_alias, dynamic,
-                  micro_batches, constant, stream_ordered, constraints, calls)
+                  micro_batches, constant, stream_ordered, constraints, calls, composed, arguments)
 };
 
 bool offers(const Contract& contract, CallKind call);
+bool composes(const Contract& contract, CallKind call);
 bool any_matches(const std::vector<std::string>& patterns, const std::string& name);
 
 DType storage_dtype(const Contract& contract, const Model& model, const Port& port,

@@ -36,6 +36,14 @@ inline void restore(const Op*& op, const std::string& name) { op = &find_op(name
 
 namespace detail {
 struct Recording;
+
+/// What ops do besides adding nodes, where that is not recorded in a reference.
+class Effects {
+ public:
+  virtual ~Effects() = default;
+  virtual Tensor draw_mask(std::string_view name, const Shape& shape, Tensor rate) = 0;
+  virtual void assign(Tensor buffer, Tensor value) = 0;
+};
 struct DimAccess {
   static std::int64_t value(Dim dim) { return dim.value_; }
   static std::int32_t expression(Dim dim) { return dim.expression_; }
@@ -73,6 +81,9 @@ inline void restore(Dim& dim, StoredDim stored) {
 
 enum class SizeOp { drawn, add, subtract, multiply, divide, remainder };
 TWINSTEP_SPELLINGS(SizeOp, "drawn", "+", "-", "*", "/", "%")
+
+/// In doubles, which no product of sizes overflows. A division by zero gives 0.
+double apply(SizeOp op, double left, double right);
 
 struct SizeExpression {
   SizeOp op = SizeOp::drawn;
@@ -124,6 +135,17 @@ std::string describe(const Graph& graph, Dim dim);
 /// The drawn size that `dim` is, or nothing if it is a literal or is computed.
 std::optional<std::string_view> drawn_name(const Graph& graph, Dim dim);
 bool depends_on(const Graph& graph, Dim dim, std::string_view drawn);
+/// Whether a loop counts up to this drawn size, as one over layers does.
+bool is_looped_over(const Graph& graph, const std::string& drawn);
+
+StringId intern(Graph& graph, std::string_view string);
+/// "path:line".
+std::string location_of(const Graph& graph, const Origin& origin);
+/// By node: whether it is one of `roots`, or one of those is computed from it.
+std::vector<char> ancestors(const Graph& graph, const std::vector<NodeId>& roots);
+
+/// The most elements in a tensor that the oracle evaluates: 2 GiB in fp64.
+inline constexpr std::int64_t max_elements = std::int64_t{1} << 28;
 
 /// A node as its rules see it. It is a copy, since the rules add nodes.
 struct Application : Node {
@@ -147,6 +169,10 @@ class Building {
   const char* last_file = nullptr;
   /// Null unless a reference's body is running.
   detail::Recording* recording = nullptr;
+  /// Null unless a composed target's call is running.
+  detail::Effects* effects = nullptr;
+  /// Only a graph that the oracle will not evaluate whole may have more.
+  std::int64_t most_elements = max_elements;
   /// Rules then leave kinks and ties to a lottery.
   bool any_choice = false;
   /// Rules may then add terms that are zero in exact arithmetic, and carry only noise.
@@ -158,5 +184,8 @@ class Building {
 
 /// Adds the decomposition of a composite node to the graph being built, and returns its result.
 NodeId decompose(Building& building, NodeId composite);
+
+/// Turns each op that depends on the kind of call into a view of the input that applies.
+void resolve_modes(Graph& graph, bool training, bool overflowed, NodeId first = 0);
 
 }  // namespace twinstep

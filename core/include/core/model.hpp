@@ -4,6 +4,8 @@
 #include <core/choices.hpp>
 #include <core/graph.hpp>
 
+#include <functional>
+
 namespace twinstep {
 
 class Reference;
@@ -23,10 +25,11 @@ enum class Role {
   frozen,
   buffer,
   dropout_mask,  ///< Written by the target, and read by the reference.
+  saved,  ///< An output of forward that a backward kernel takes. It is computed from the inputs.
 };
 TWINSTEP_SPELLINGS(Role, "input", "labels", "upstream", "parameter", "master", "gradient", "state",
                    "hyperparameter", "step_number", "output", "loss", "frozen", "buffer",
-                   "dropout_mask")
+                   "dropout_mask", "saved")
 
 /// What the integers of a port with the role `labels` are.
 enum class Integers { classes, mask, offsets, permutation };
@@ -35,7 +38,7 @@ TWINSTEP_SPELLINGS(Integers, "classes", "mask", "offsets", "permutation")
 struct Port {
   std::string name;
   Role role = Role::input;
-  NodeId node = 0;    ///< A leaf, unless this is an output or the loss.
+  NodeId node = 0;    ///< A leaf, unless the role is a computed one.
   std::string owner;  ///< For a gradient, master copy or state: the tensor that it belongs to.
   std::optional<double> low;
   std::optional<double> high;
@@ -64,8 +67,15 @@ struct Model {
 /// The port that holds the number of the optimizer's step.
 inline constexpr std::string_view step_number_name = "step";
 
+/// What becomes of a wish for a size or a hyperparameter that lies outside its domain.
+enum class Domains { kept, widened };
+
 /// Runs a reference's body. A draw that `wishes` does not name takes its simplest value.
-Model build_model(std::string name, void (*body)(Reference&), const ChoiceValues& wishes);
+Model build_model(std::string name, void (*body)(Reference&), const ChoiceValues& wishes,
+                  Domains domains = Domains::kept);
+
+/// Runs the reference with these choices.
+using ModelBuilder = std::function<Model(const ChoiceValues&)>;
 
 /// Null if there is none.
 const Port* find_port(const Model& model, std::string_view name);
@@ -82,6 +92,14 @@ bool have_same_state(const Model& a, const Model& b);
 inline bool is_batch_input(Role role) {
   return role == Role::input || role == Role::labels || role == Role::upstream;
 }
+inline bool is_computed(Role role) {
+  return role == Role::output || role == Role::loss || role == Role::saved;
+}
+
+inline bool is_scalar(Role role) {
+  return role == Role::hyperparameter || role == Role::step_number;
+}
+
 /// Whether the graph has a kink or a tie.
 bool has_choices(const Graph& graph);
 

@@ -2,13 +2,14 @@
 // C types and encoded messages cross it. Any change here, or to a type in a message, is a new ABI.
 #pragma once
 
+#include <core/composition.hpp>
 #include <core/contract.hpp>
 
 #include <variant>
 
 namespace twinstep::abi {
 
-inline constexpr std::uint32_t version = 2;
+inline constexpr std::uint32_t version = 3;
 inline constexpr const char* entry_point = "twinstep_module";
 
 /// Valid until the next call of the function that returned it.
@@ -57,7 +58,8 @@ struct Catalog {
 struct BuildRequest {
   std::string reference;
   ChoiceValues wishes;
-  TWINSTEP_FIELDS(reference, wishes)
+  Domains domains = Domains::kept;
+  TWINSTEP_FIELDS(reference, wishes, domains)
 };
 
 /// A model, or what is wrong with the reference.
@@ -87,6 +89,9 @@ struct InstanceSpec {
   bool operator==(const InstanceSpec&) const = default;
 };
 
+/// With every tensor dense.
+InstanceSpec describe_instance(const Model& model, const Contract& contract, DType precision);
+
 /// Where a call stands among those of its instance.
 struct Position {
   std::int32_t call = 0;
@@ -97,7 +102,8 @@ struct Position {
 
 using Scalars = std::map<std::string, double, std::less<>>;
 
-enum class Hook { set_up_process, set_up, call, tear_down, tear_down_process };
+/// `capture` is a composed call that runs nothing, and needs no set-up.
+enum class Hook { set_up_process, set_up, call, capture, tear_down, tear_down_process };
 
 struct Invoke {
   std::string target;
@@ -107,31 +113,45 @@ struct Invoke {
   Scalars scalars;
   std::uint64_t stream = 0;
   Position position;
-  TWINSTEP_FIELDS(target, hook, call, instance, scalars, stream, position)
+  std::string traced{};  ///< A pattern for the kernels whose calls go into the Trace.
+  TWINSTEP_FIELDS(target, hook, call, instance, scalars, stream, position, traced)
 };
 
 struct Outcome {
   enum class Status { done, declined, misuse, threw };
   Status status = Status::done;
   std::string message;
-  TWINSTEP_FIELDS(status, message)
+  std::optional<Capture> capture{};
+  Trace trace{};
+  TWINSTEP_FIELDS(status, message, capture, trace)
 };
 
 struct MemoryRequest {
-  enum class Kind { tensor, workspace, bind, arena, part };
+  enum class Kind {
+    tensor,
+    workspace,
+    bind,
+    arena,
+    part,
+    intermediate,  ///< To be copied now.
+    result,        ///< Of a kernel. None of it may come from uninitialised memory.
+    faults,        ///< Gives, as its address, how many the device has reported in this call.
+    stack,  ///< Gives the user's lines that lead to the request. A capture may ask for this alone.
+  };
   Kind kind = Kind::tensor;
   std::string name;
   std::uint64_t address = 0;
   std::uint64_t bytes = 0;
   Extents strides;
-  std::uint8_t fill = 0;  ///< A Workspace or a Padding.
+  std::uint8_t fill = 0;  ///< A Workspace, a Padding, or the DType of an intermediate.
   TWINSTEP_FIELDS(kind, name, address, bytes, strides, fill)
 };
 
 struct MemoryReply {
   std::uint64_t address = 0;
   std::string misuse;
-  TWINSTEP_FIELDS(address, misuse)
+  std::vector<std::string> stack{};
+  TWINSTEP_FIELDS(address, misuse, stack)
 };
 
 }  // namespace twinstep::abi

@@ -1,7 +1,7 @@
 // What judging gives.
 #pragma once
 
-#include <core/stage.hpp>
+#include <core/case.hpp>
 
 namespace twinstep {
 
@@ -27,6 +27,10 @@ enum class FindingKind {
 TWINSTEP_SPELLINGS(FindingKind, "mismatch", "nondeterministic", "clobbered-input", "out-of-bounds",
                    "misaligned", "use-after-free", "uninitialized", "race", "barrier", "launch",
                    "crash", "hang", "not-equivalent")
+
+/// What `verify` answers for an output, from best to worst.
+enum class Equivalence { identical, equal, unknown, different };
+TWINSTEP_SPELLINGS(Equivalence, "identical", "equal", "unknown", "different")
 
 /// The first element of a tensor that lies outside the envelope.
 struct Difference {
@@ -63,8 +67,14 @@ struct Failure {
   std::vector<std::string> diagnosis;
   /// Changes to the case, such as "N=32", that make it pass.
   std::vector<std::string> passes_with;
+  /// In a composed target: the registered kernel at fault, whose tensors the fields above name.
+  std::string culprit;
+  std::string called_at;
+  /// For the first few locations: the lines that called its function, innermost first.
+  std::vector<std::vector<std::string>> callers;
   TWINSTEP_FIELDS(kind, title, detail, kernel, locations, call, moment, difference, wrong_tensors,
-                  printed, backtrace, last_launch, step, diagnosis, passes_with)
+                  printed, backtrace, last_launch, step, diagnosis, passes_with, culprit, called_at,
+                  callers)
 };
 
 bool share_a_wrong_tensor(const Failure& a, const Failure& b);
@@ -101,7 +111,11 @@ struct Judgement {
   double error_share = 0;
   DType dtype = f32;
   std::map<std::string, Scrutiny, std::less<>> outputs;
-  TWINSTEP_FIELDS(verdict, reason, failure, known, evidence, error_share, dtype, outputs)
+  /// It was too large for the oracle, so that only slices of it were judged.
+  bool sliced = false;
+  /// With a culprit: its call, as a case of that kernel. It stays in the judge.
+  std::optional<Case> alone;
+  TWINSTEP_FIELDS(verdict, reason, failure, known, evidence, error_share, dtype, outputs, sliced)
 };
 
 /// For a case that was not judged.

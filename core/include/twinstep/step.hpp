@@ -144,6 +144,13 @@ class Step {
   /// the piece may not leave it.
   void name_part(std::string_view name, const void* first, std::size_t bytes);
 
+  /// Hands over a dense value that the reference has `named`, or as "NAME.grad" its gradient. It is
+  /// copied now, and judged. What follows must be computed from it, and is judged from it too.
+  template <class T>
+  void intermediate(std::string_view name, const T* first, std::int64_t count) {
+    hand_over(name, first, *detail::dtype_of<T>(), count);
+  }
+
   /// Ends this case as skipped. The reasons are counted in the summary.
   [[noreturn]] void decline(std::string_view reason);
 
@@ -164,6 +171,7 @@ class Step {
   void* reserve(std::string_view name, std::int64_t bytes, Workspace fill);
   void bind_address(std::string_view name, void* first, std::optional<DType> dtype,
                     const std::vector<std::int64_t>& strides);
+  void hand_over(std::string_view name, const void* first, DType dtype, std::int64_t count);
   void keep(std::shared_ptr<void> object, const std::type_info& type);
   void* kept(const std::type_info& type) const;
 

@@ -8,8 +8,11 @@
 
 namespace twinstep {
 namespace detail {
+struct TargetAccess;
 struct TargetDefinition;
-}
+}  // namespace detail
+
+class ComposedCall;
 
 /// The strides that a target accepts for a tensor.
 enum class Strides {
@@ -91,6 +94,17 @@ class Target {
   /// Computes the loss or the outputs, and changes nothing else.
   Target evaluate(Call call) const;
 
+  /// The same four, written on a Composition. See <twinstep/composed.hpp>.
+  Target forward_backward(const ComposedCall& call) const;
+  Target update(const ComposedCall& call) const;
+  Target step(const ComposedCall& call) const;
+  Target evaluate(const ComposedCall& call) const;
+
+  /// The one call of a TWINSTEP_KERNEL. `arguments` names the tensors, hyperparameters, sizes and
+  /// options of its reference that a composed target passes, in order. "w.*" takes a list of
+  /// tensors, as "w.0", "w.1" and so on.
+  Target launch(const std::vector<std::string>& arguments, Call call) const;
+
   /// Run around each case. Tensors have their shapes by then, but no values.
   Target set_up(Call call) const;
   Target tear_down(Call call) const;
@@ -99,6 +113,7 @@ class Target {
   Target tear_down_process(std::function<void()> call) const;
 
  private:
+  friend struct detail::TargetAccess;
   detail::TargetDefinition* definition_;
 };
 

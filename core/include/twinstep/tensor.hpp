@@ -7,12 +7,14 @@
 #include <string_view>
 
 namespace twinstep {
+class DeviceTensor;
+
 namespace detail {
 struct TensorAccess;
 }
 
-/// A node of the graph that the running reference builds. It holds no data, and has no meaning
-/// once that reference has returned. Methods have PyTorch's names and semantics.
+/// A node of the graph that the running reference, or composed call, builds. It has no meaning once
+/// that has returned. Methods have PyTorch's names and semantics.
 class Tensor {
   using Line = detail::SourceLine;
 
@@ -55,6 +57,8 @@ class Operand : public Tensor {
  public:
   Operand(const Tensor& tensor, Line line = {}) : Tensor(tensor), line_(line) {}
   Operand(Dim size, Line line = {});
+  /// In a composed target: the values that it holds now.
+  Operand(const DeviceTensor& tensor, Line line = {});
   template <class Number, std::enable_if_t<std::is_arithmetic_v<Number>, int> = 0>
   Operand(Number number, Line line = {})
       : Operand(static_cast<double>(number), std::is_integral_v<Number>, line) {}

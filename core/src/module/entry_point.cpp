@@ -1,12 +1,13 @@
 // The registry and the entry point share a file, so that using a macro links both into a module.
 #include <core/errors.hpp>
+#include <core/fitting.hpp>
+#include <core/registry.hpp>
 #include <core/text.hpp>
 #include <core/wire.hpp>
 
-#include "module/registry.hpp"
-
 #include <algorithm>
 #include <deque>
+#include <utility>
 
 namespace twinstep::detail {
 namespace {
@@ -38,17 +39,16 @@ abi::Bytes catalog() {
     Contract& contract = result.targets.emplace_back(target.entry).contract;
     // With no set-up, nothing was made for the first sizes.
     if (!target.set_up && contract.dynamic.empty()) contract.dynamic = {"*"};
+    if (!target.origin.empty())
+      result.references.push_back({target.entry.name, target.entry.location});
   }
   return reply_with(result);
 }
 
 abi::Bytes build(abi::Bytes message) {
-  abi::BuildReply result = std::string("the module does not define it");
+  abi::BuildReply result;
   try {
-    const auto request = wire::decode<abi::BuildRequest>(abi::view_of(message));
-    for (const auto& [entry, body] : registry().references) {
-      if (entry.name == request.reference) result = build_model(entry.name, body, request.wishes);
-    }
+    result = build_reference(wire::decode<abi::BuildRequest>(abi::view_of(message)));
   } catch (const std::exception& error) {
     result = std::string(error.what());
   }
@@ -65,7 +65,8 @@ void run_hook(const TargetDefinition& target, Invocation& invocation) {
     case abi::Hook::set_up:
       if (target.set_up) target.set_up(step);
       break;
-    case abi::Hook::call: target.calls.at(invocation.request.call)(step); break;
+    case abi::Hook::call:
+    case abi::Hook::capture: target.calls.at(invocation.request.call)(invocation); break;
     case abi::Hook::tear_down:
       if (target.tear_down) target.tear_down(step);
       break;
@@ -81,12 +82,7 @@ abi::Bytes invoke(abi::Bytes message, abi::Host host) {
   try {
     invocation.request = wire::decode<abi::Invoke>(abi::view_of(message));
     invocation.host = host;
-    const auto& targets = registry().targets;
-    const auto target = std::find_if(targets.begin(), targets.end(), [&](const auto& each) {
-      return each.entry.name == invocation.request.target;
-    });
-    if (target == targets.end()) throw UsageError("the module no longer defines it");
-    run_hook(*target, invocation);
+    run_hook(find_target(invocation.request.target), invocation);
   } catch (const Declined& declined) {
     outcome = {Status::declined, declined.reason};
   } catch (const UsageError& error) {
@@ -96,6 +92,8 @@ abi::Bytes invoke(abi::Bytes message, abi::Host host) {
   } catch (...) {
     outcome = {Status::threw, "it is no std::exception"};
   }
+  outcome.capture = std::exchange(invocation.capture, {});
+  outcome.trace = std::exchange(invocation.trace, {});
   // A set-up that did not finish gets no tear-down, so its state goes now.
   const abi::Hook hook = invocation.request.hook;
   if (hook == abi::Hook::tear_down ||
@@ -108,6 +106,34 @@ abi::Bytes invoke(abi::Bytes message, abi::Host host) {
 std::string describe(SourceLine line) { return text("{}:{}", line.file, line.line); }
 
 }  // namespace
+
+const TargetDefinition& find_target(std::string_view name) {
+  if (name.starts_with(unfused_prefix)) name.remove_prefix(unfused_prefix.size());
+  std::vector<std::string> known;
+  for (const TargetDefinition& target : registry().targets) {
+    if (target.entry.name == name) return target;
+  }
+  for (const TargetDefinition& target : registry().targets) known.push_back(target.entry.name);
+  throw UsageError(text("no target '{}' is linked in; {}", name, suggest(name, known)));
+}
+
+Model build_reference(const abi::BuildRequest& request) {
+  const TargetDefinition* kernel =
+      request.reference.starts_with(kernel_prefix) ? &find_target(request.reference) : nullptr;
+  const std::string& name = kernel != nullptr ? kernel->origin : request.reference;
+  std::vector<std::string> known;
+  for (const auto& [entry, body] : registry().references) {
+    if (entry.name != name) continue;
+    Model model = build_model(request.reference, body, request.wishes, request.domains);
+    if (kernel == nullptr) return model;
+    if (kernel->entry.contract.arguments.empty() || kernel->set_up || kernel->tear_down ||
+        kernel->calls.size() > 1)
+      throw UsageError("a kernel has one call, and no instance; give it only .launch()");
+    return kernel_model(std::move(model), kernel->entry.contract.arguments, kernel->is_vjp);
+  }
+  for (const auto& reference : registry().references) known.push_back(reference.first.name);
+  throw UsageError(text("no reference '{}' is linked in; {}", name, suggest(name, known)));
+}
 
 bool register_reference(const char* name, void (*body)(Reference&), SourceLine line) {
   registry().references.push_back({{name, describe(line)}, body});

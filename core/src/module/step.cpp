@@ -1,8 +1,7 @@
 #include <core/errors.hpp>
+#include <core/registry.hpp>
 #include <core/text.hpp>
 #include <core/wire.hpp>
-
-#include "module/registry.hpp"
 
 namespace twinstep {
 namespace {
@@ -44,16 +43,20 @@ const abi::TensorSpec& tensor_spec(const abi::InstanceSpec& instance, std::strin
 }
 
 void* ask(const detail::Invocation& invocation, const MemoryRequest& request) {
-  const abi::Bytes answer =
-      invocation.host.request(invocation.host.context, abi::bytes_of(wire::encode(request)));
-  const auto reply = wire::decode<abi::MemoryReply>(abi::view_of(answer));
-  if (!reply.misuse.empty()) throw UsageError(reply.misuse);
-  return reinterpret_cast<void*>(reply.address);
+  return reinterpret_cast<void*>(ask_host(invocation, request).address);
 }
 
 std::uint64_t number_of(const void* address) { return reinterpret_cast<std::uint64_t>(address); }
 
 }  // namespace
+
+abi::MemoryReply detail::ask_host(const Invocation& invocation, const MemoryRequest& request) {
+  const abi::Bytes answer =
+      invocation.host.request(invocation.host.context, abi::bytes_of(wire::encode(request)));
+  auto reply = wire::decode<abi::MemoryReply>(abi::view_of(answer));
+  if (!reply.misuse.empty()) throw UsageError(reply.misuse);
+  return reply;
+}
 
 DType Step::dtype() const { return invocation_.instance.dtype; }
 
@@ -149,6 +152,9 @@ void* Step::reserve(std::string_view name, std::int64_t bytes, Workspace fill) {
 void Step::bind_address(std::string_view name, void* first, std::optional<DType> dtype,
                         const std::vector<std::int64_t>& strides) {
   tensor_spec(invocation_.instance, name, dtype);
+  if (!strides.empty() &&
+      !detail::find_target(invocation_.request.target).entry.contract.composed.empty())
+    throw UsageError(text("a composed target can bind '{}' only to dense memory", name));
   ask(invocation_, {MemoryRequest::Kind::bind, std::string(name), number_of(first), 0, strides, 0});
 }
 
@@ -163,6 +169,16 @@ void Step::arena(std::string_view name, void* first, std::size_t bytes, Padding 
 
 void Step::name_part(std::string_view name, const void* first, std::size_t bytes) {
   ask(invocation_, {MemoryRequest::Kind::part, std::string(name), number_of(first), bytes, {}, 0});
+}
+
+void Step::hand_over(std::string_view name, const void* first, DType dtype, std::int64_t count) {
+  if (count < 0) throw UsageError(text("the intermediate '{}' has a negative size", name));
+  ask(invocation_, {MemoryRequest::Kind::intermediate,
+                    std::string(name),
+                    number_of(first),
+                    count * element_size(dtype),
+                    {},
+                    static_cast<std::uint8_t>(dtype)});
 }
 
 void Step::decline(std::string_view reason) { throw detail::Declined{std::string(reason)}; }

@@ -1,16 +1,24 @@
+#include <core/registry.hpp>
 #include <core/text.hpp>
-
-#include "module/registry.hpp"
 
 namespace twinstep {
 namespace {
 
-void define_call(detail::TargetDefinition& definition, CallKind kind, Target::Call call) {
-  if (!definition.calls.contains(kind)) definition.entry.contract.calls.push_back(kind);
-  definition.calls[kind] = std::move(call);
+void define_opaque(Target target, CallKind kind, Target::Call call) {
+  detail::define_call(target, kind, [call = std::move(call)](detail::Invocation& invocation) {
+    Step step(invocation);
+    call(step);
+  });
 }
 
 }  // namespace
+
+void detail::define_call(Target target, CallKind kind, std::function<void(Invocation&)> call) {
+  TargetDefinition& definition = TargetAccess::definition(target);
+  if (!definition.calls.contains(kind)) definition.entry.contract.calls.push_back(kind);
+  std::erase(definition.entry.contract.composed, kind);
+  definition.calls[kind] = std::move(call);
+}
 
 Target Target::dtypes(const std::vector<DType>& precisions) const {
   definition_->entry.contract.dtypes = precisions;
@@ -132,23 +140,28 @@ Target Target::multiple_of(std::string_view dim, int factor) const {
 }
 
 Target Target::forward_backward(Call call) const {
-  define_call(*definition_, CallKind::forward_backward, std::move(call));
+  define_opaque(*this, CallKind::forward_backward, std::move(call));
   return *this;
 }
 
 Target Target::update(Call call) const {
-  define_call(*definition_, CallKind::update, std::move(call));
+  define_opaque(*this, CallKind::update, std::move(call));
   return *this;
 }
 
 Target Target::step(Call call) const {
-  define_call(*definition_, CallKind::step, std::move(call));
+  define_opaque(*this, CallKind::step, std::move(call));
   return *this;
 }
 
 Target Target::evaluate(Call call) const {
-  define_call(*definition_, CallKind::evaluate, std::move(call));
+  define_opaque(*this, CallKind::evaluate, std::move(call));
   return *this;
+}
+
+Target Target::launch(const std::vector<std::string>& arguments, Call call) const {
+  definition_->entry.contract.arguments = arguments;
+  return forward_backward(std::move(call));
 }
 
 Target Target::set_up(Call call) const {

@@ -1,5 +1,5 @@
 // Activation functions. Each has a backward op of its own, as fused code has.
-#include "builder.hpp"
+#include <core/builder.hpp>
 
 #include <numbers>
 

@@ -1,5 +1,5 @@
 // Elementwise arithmetic.
-#include "builder.hpp"
+#include <core/builder.hpp>
 
 #include <cmath>
 #include <numbers>

@@ -1,5 +1,5 @@
 // Attention and rotary embeddings. The softmax's own rules know how flash kernels round.
-#include "builder.hpp"
+#include <core/builder.hpp>
 
 #include <cmath>
 

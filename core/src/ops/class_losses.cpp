@@ -74,7 +74,8 @@ Tensor class_loss(std::string_view name, Scores kind, const Operand& given, Tens
     call.fail(text("logits are {} but weight is {}; it needs one element for each class",
                    describe(given.shape()), describe(settings.weight.shape())));
   }
-  if (Port* port = detail::recording(call).labels_behind(labels)) {
+  detail::Recording* const recording = building().recording;
+  if (Port* port = recording != nullptr ? recording->labels_behind(labels) : nullptr) {
     if (settings.ignore_index) port->ignore_index = settings.ignore_index;
     if (peek(labels.numel()) == peek(tensor_at(port->node).numel()) &&
         port->high == peek(scores.size(-1)) - 1) {

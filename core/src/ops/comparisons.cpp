@@ -1,5 +1,5 @@
 // Comparisons, and selection by their results.
-#include "builder.hpp"
+#include <core/builder.hpp>
 
 namespace twinstep {
 namespace {

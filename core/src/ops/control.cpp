@@ -40,9 +40,9 @@ Tensor if_mode(Mode mode, Tensor holds, Tensor otherwise) {
   return result;
 }
 
-void resolve_modes(Graph& graph, bool training, bool overflowed) {
+void resolve_modes(Graph& graph, bool training, bool overflowed, NodeId first) {
   static const Op& view = find_op("reshape");
-  for (Node& each : graph.nodes) {
+  for (Node& each : std::span(graph.nodes).subspan(first)) {
     if (each.op != &if_mode_op) continue;
     const bool holds = each.number == static_cast<double>(Mode::training) ? training : overflowed;
     each.op = &view;
@@ -58,6 +58,12 @@ Tensor if_training(Operand training, Operand evaluating) {
 
 Tensor dropout(Operand x, Operand p, std::string_view mask) {
   const OpCall call("dropout", x);
+  const auto drop = [&](Tensor kept) {
+    const Tensor masked = x * (kept != 0);
+    return if_training(masked / (1.0 - p), x);
+  };
+  if (detail::Effects* effects = building().effects)
+    return drop(effects->draw_mask(mask, x.shape(), p));
   detail::Recording& recording = detail::recording(call);
   const Port* hyperparameter = recording.port_at(p, Role::hyperparameter);
   if (hyperparameter == nullptr && node(p).op->primitive != Primitive::constant)
@@ -71,8 +77,7 @@ Tensor dropout(Operand x, Operand p, std::string_view mask) {
   const Tensor kept = make_input(x.shape(), true);
   const std::size_t port = recording.declare(call, detail::scoped(mask), Role::dropout_mask, kept);
   recording.model.ports[port].rate = node_of(p);
-  const Tensor masked = x * (kept != 0);
-  return if_training(masked / (1.0 - p), x);
+  return drop(kept);
 }
 
 Tensor with_vjp(Operand result, const std::vector<Tensor>& inputs,

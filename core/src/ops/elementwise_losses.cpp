@@ -1,5 +1,5 @@
 // Losses that compare each element with a target of its own.
-#include "builder.hpp"
+#include <core/builder.hpp>
 
 namespace twinstep {
 namespace {

@@ -1,5 +1,5 @@
 // Reading and adding by index.
-#include "builder.hpp"
+#include <core/builder.hpp>
 
 #include <cmath>
 

@@ -1,5 +1,5 @@
 // Joining, splitting, padding and repeating. All are views and selections, so they are exact.
-#include "builder.hpp"
+#include <core/builder.hpp>
 
 namespace twinstep {
 

@@ -1,4 +1,4 @@
-#include "builder.hpp"
+#include <core/builder.hpp>
 
 namespace twinstep {
 namespace {

@@ -1,5 +1,5 @@
 // Matrix products. The node takes two stacks of matrices with equal leading sizes.
-#include "builder.hpp"
+#include <core/builder.hpp>
 
 namespace twinstep {
 namespace {
@@ -8,9 +8,10 @@ Tensor turned(Tensor matrices) { return matrices.transpose(-1, -2); }
 
 Tensor matmul_vjp(const Application& n, Tensor g, int input) {
   if (input == 0) return matmul(g, turned(n[1]));
+  const Tensor left = as_backward_has_it(n[0]);
   // The gradient of a transposed weight is transposed back. This form then leaves it row-major.
-  if (node(n[1]).op->primitive == Primitive::permute) return turned(matmul(turned(g), n[0]));
-  return matmul(turned(n[0]), g);
+  if (node(n[1]).op->primitive == Primitive::permute) return turned(matmul(turned(g), left));
+  return matmul(turned(left), g);
 }
 
 const Op matmul_op{"matmul", 2, Primitive::matmul, matmul_vjp};

@@ -153,11 +153,16 @@ Tensor batch_norm(Operand x, Tensor running_mean, Tensor running_var, Tensor wei
     const Tensor centered = x - per_channel(call, "running_mean", running_mean, x);
     result = if_training(result,
                          centered * rsqrt(per_channel(call, "running_var", running_var, x) + eps));
-    Reference reference(detail::recording(call));
+
     for (const auto& [running, batch] :
          {std::pair{running_mean, mean(x, axes)}, {running_var, var(x, axes)}}) {
       const Tensor kept = (1 - momentum) * running;
-      reference.assign(running, kept + momentum * batch);
+      const Tensor updated = kept + momentum * batch;
+      if (detail::Effects* effects = building().effects) {
+        effects->assign(running, updated);
+      } else {
+        Reference(detail::recording(call)).assign(running, updated);
+      }
     }
   }
   const Tensor scale = per_channel(call, "weight", weight, x);

@@ -1,5 +1,5 @@
 // The largest elements along an axis.
-#include "builder.hpp"
+#include <core/builder.hpp>
 
 namespace twinstep {
 namespace {

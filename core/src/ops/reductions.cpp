@@ -1,5 +1,5 @@
 // Reductions. Their nodes keep the reduced axes, and a reshape drops them.
-#include "builder.hpp"
+#include <core/builder.hpp>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 // Softmax and its logarithm. Both go through x - logsumexp(x), as online kernels do: that form
 // loses more to rounding than dividing by the sum.
-#include "builder.hpp"
+#include <core/builder.hpp>
 
 #include <cmath>
 
@@ -28,6 +28,13 @@ const Op attention_backward_op{
     "attention_softmax_backward", 4, Primitive::none, nullptr, [](App n) {
       return stored(exp(n[1] - normalizer(n, n[2]))) * (n[0] - sum(n[3], n.axes, true));
     }};
+
+/// From (the probabilities, the scores computed again, the scores).
+const Op softmax_again_op{"softmax_again", 3, Primitive::none, nullptr, [](App n) {
+                            return building().noisy ? exp(n[1] - normalizer(n, n[2])) : n[0];
+                          }};
+
+constexpr int scores_reach = 8;
 
 /// A copy of the nodes from a matrix product up to `value`, through scales, masks and caps. It is
 /// `value` itself if no product lies that close.
@@ -71,11 +78,11 @@ Tensor softmax_vjp(App n, Tensor g, int) {
   if (product.op->primitive != Primitive::matmul || n.axes[0] != g.dim() - 1) {
     return add_like(softmax_backward_op, {g, n.output}, n.axes);
   }
-  constexpr int reach = 8;
+
   const Tensor kept = substitute(g, product.output, n.output);
   const Tensor terms = product[0] * reloaded(matmul(kept, product[1].transpose(-1, -2)));
   const Tensor result =
-      add_like(attention_backward_op, {g, computed_again(n[0], reach), n[0], terms}, n.axes);
+      add_like(attention_backward_op, {g, computed_again(n[0], scores_reach), n[0], terms}, n.axes);
   node(result).number = n.number;
   return result;
 }
@@ -96,12 +103,32 @@ Tensor along(const Op& op, const Operand& x, int axis) {
 }  // namespace
 
 OpFamily softmax_ops() {
-  return {&softmax_op, &log_softmax_op, &softmax_backward_op, &log_softmax_backward_op,
-          &attention_backward_op};
+  return {&softmax_op,
+          &log_softmax_op,
+          &softmax_backward_op,
+          &log_softmax_backward_op,
+          &attention_backward_op,
+          &softmax_again_op};
 }
 
 Tensor softmax(Operand x, int axis) { return along(softmax_op, x, axis); }
 Tensor log_softmax(Operand x, int axis) { return along(log_softmax_op, x, axis); }
+
+Tensor as_backward_has_it(Tensor operand) {
+  Tensor source = operand;
+  const auto scales = [](Primitive primitive) {
+    return primitive == Primitive::multiply || primitive == Primitive::divide ||
+           primitive == Primitive::reshape;
+  };
+  while (scales(node(source).op->primitive)) source = tensor_at(node(source).inputs[0]);
+  const Node found = node(source);
+  if (found.op != &softmax_op || found.axes[0] != source.dim() - 1) return operand;
+  const Tensor scores = tensor_at(found.inputs[0]);
+  const Tensor again = add_like(softmax_again_op,
+                                {source, computed_again(scores, scores_reach), scores}, found.axes);
+  node(again).number = found.number;
+  return substitute(operand, source, again);
+}
 
 Tensor masked_softmax(Tensor scores) {
   const Tensor result = softmax(scores, -1);

@@ -1,5 +1,5 @@
 // Ops that only rearrange elements, and the other methods of Tensor.
-#include "builder.hpp"
+#include <core/builder.hpp>
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // Convolution and pooling. Each gathers its windows, and then multiplies or reduces them.
-#include "builder.hpp"
+#include <core/builder.hpp>
 
 #include <cmath>
 

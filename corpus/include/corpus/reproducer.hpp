@@ -21,7 +21,7 @@ struct Reproducer {
   /// The modules that were loaded. They are shown to the user, and never loaded from here.
   std::vector<std::string> modules;
   Case subject;
-  Failure failure;
+  Failure failure;  ///< It has no title in an imported case that has not failed.
   Evidence evidence;
   std::string against;  ///< The target that it was compared with, if not with its reference.
   /// Set on reading, if the file is sound but no longer holds what twinstep wrote.

@@ -58,12 +58,16 @@ struct Region {
   std::ptrdiff_t layer_pitch = 0;
 };
 
+/// Whether work adds to the `Costs`. It does not if a GPU would have none to do.
+enum class Counted { yes, no };
+
 /// Copies between two regions of one shape; either may be ordinary host memory. `call` names it in
 /// reports. Uninitialised bytes stay so on the device, and are reported if they reach the host (see
 /// `ProgramOptions`). If a region leaves its allocation or is freed, that is reported, nothing is
 /// copied and the result is false; the fault is not sticky.
 bool enqueue_copy(Stream stream, const std::string& call, const Region& to, const Region& from);
-bool enqueue_fill(Stream stream, const std::string& call, const Region& to, std::uint8_t value);
+bool enqueue_fill(Stream stream, const std::string& call, const Region& to, std::uint8_t value,
+                  Counted counted = Counted::yes);
 
 /// Frees in stream order. False as for `release`.
 bool enqueue_release(Stream stream, void* address);
@@ -111,6 +115,7 @@ struct Operation {
   std::string call;  ///< "cublasGemmEx".
   std::vector<Operand> operands;
   std::function<void(Definedness&)> compute;  ///< Touches device memory only in the operands.
+  std::uint64_t operations = 0;               ///< For `Cost`.
 };
 
 /// An operand that is out of bounds, freed, misaligned or in ordinary host memory is reported and

@@ -1,11 +1,12 @@
 #include <dlfcn.h>
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
-#include <unistd.h>
+#include <link.h>
 #include <unwind.h>
 
 #include <cstdlib>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -102,19 +103,26 @@ class Resolver {
   }
 
  private:
-  Dwfl_Module* find_module(Dwarf_Addr address) {
-    if (session_ == nullptr) session_ = dwfl_begin(&callbacks_);
-    if (session_ == nullptr) return nullptr;
-    dwfl_report_begin(session_);  // Libraries may have been loaded since the last time.
-    dwfl_linux_proc_report(session_, getpid());
-    dwfl_report_end(session_, nullptr, nullptr);
-    return dwfl_addrmodule(session_, address);
+  /// Each file is read by itself. The process's map would also list the copies that libdw maps.
+  Dwfl_Module* find_module(const void* frame) {
+    Dl_info symbol{};
+    link_map* object = nullptr;
+    if (dladdr1(frame, &symbol, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP) == 0)
+      return nullptr;
+    const std::string path = object->l_name[0] != '\0' ? object->l_name : "/proc/self/exe";
+    const auto [entry, is_new] = modules_.try_emplace({path, object->l_addr});
+    if (Dwfl* session = is_new ? dwfl_begin(&callbacks_) : nullptr) {
+      entry->second =
+          dwfl_report_elf(session, path.c_str(), path.c_str(), -1, object->l_addr, true);
+      dwfl_report_end(session, nullptr, nullptr);
+    }
+    return entry->second;
   }
 
   Resolution look_up(const void* frame) {
     if (belongs_to_runtime(frame)) return {};
     const auto address = reinterpret_cast<Dwarf_Addr>(frame);
-    Dwfl_Module* module = find_module(address);
+    Dwfl_Module* module = find_module(frame);
     Dwarf_Addr bias = 0;
     Dwarf_Die* unit = module == nullptr ? nullptr : dwfl_module_addrdie(module, address, &bias);
     Dwfl_Line* entry = unit == nullptr ? nullptr : dwfl_module_getsrc(module, address);
@@ -123,10 +131,15 @@ class Resolver {
   }
 
   std::mutex mutex_;
-  Dwfl_Callbacks callbacks_{dwfl_linux_proc_find_elf, no_separate_debug_file, nullptr, nullptr};
-  Dwfl* session_ = nullptr;
+  Dwfl_Callbacks callbacks_{nullptr, no_separate_debug_file, dwfl_offline_section_address, nullptr};
+  std::map<std::pair<std::string, Dwarf_Addr>, Dwfl_Module*> modules_;
   std::unordered_map<const void*, Resolution> known_;
 };
+
+Resolver& resolver() {
+  static auto* const only = new Resolver;  // Still needed while the program's destructors run.
+  return *only;
+}
 
 _Unwind_Reason_Code add_frame(_Unwind_Context* context, void* argument) {
   auto& free_frames = *static_cast<std::span<const void*>*>(argument);
@@ -143,6 +156,19 @@ _Unwind_Reason_Code add_frame(_Unwind_Context* context, void* argument) {
 
 void note_host_sites(bool on) { noting_sites = on; }
 
+std::vector<std::string> lines_on_stack() {
+  const void* frames[48] = {};
+  std::span<const void*> free_frames(frames);
+  _Unwind_Backtrace(add_frame, &free_frames);
+  std::vector<std::string> lines;
+  for (const void* frame : std::span(frames).first(std::size(frames) - free_frames.size())) {
+    for (const std::string& line : resolver().resolve(frame)) {
+      if (!line.empty()) lines.push_back(line);
+    }
+  }
+  return lines;
+}
+
 HostSite HostSite::here() {
   if (!noting_sites) return {};
   HostSite site;
@@ -158,11 +184,10 @@ HostSite HostSite::at(const void* return_address) {
 }
 
 std::vector<std::string> HostSite::locations(std::size_t count) const {
-  static auto* const resolver = new Resolver;  // Still needed while the program's destructors run.
   std::vector<std::string> lines;
   for (const void* frame : frames_) {
     if (frame == nullptr) break;
-    for (const std::string& line : resolver->resolve(frame)) {
+    for (const std::string& line : resolver().resolve(frame)) {
       if (line.empty()) return lines;
       lines.push_back(line);
       if (lines.size() == count) return lines;

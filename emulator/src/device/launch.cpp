@@ -6,6 +6,7 @@
 
 #include "machine/grid.hpp"
 #include "machine/interpreter.hpp"
+#include "machine/meter.hpp"
 
 namespace twinstep::emulator {
 namespace {
@@ -130,6 +131,8 @@ void run(Stream stream, const Launch& launch) {
             mix(device.settings.schedule_seed, device.counts.run),
             capacity_for(launch),
             workspace.address()};
+  std::optional<Meter> meter;
+  if (device.costs) grid.meter = &meter.emplace((*device.costs)[kernel.info.name]);
   compute_constants(grid);
   for (const auto& offsets : grid.program.pointer_sources)
     grid.parts.push_back(find_part(grid, offsets));

@@ -83,6 +83,20 @@ std::optional<Placed> place(const Region& region, bool write, const std::string&
   return std::nullopt;
 }
 
+void count_cost(const std::string& call, const Region& region, unsigned times = 1) {
+  if (std::optional<Costs>& costs = state().costs)
+    for_each_run(region, [&](const std::byte*, std::size_t bytes) {
+      (*costs)[call].bytes += times * bytes;
+    });
+}
+
+void count_launch(const std::string& call, std::uint64_t operations = 0) {
+  if (std::optional<Costs>& costs = state().costs) {
+    ++(*costs)[call].launches;
+    (*costs)[call].operations += operations;
+  }
+}
+
 Work host_call(Stream stream, const std::string& name) {
   Work work;
   work.stream = stream;
@@ -177,6 +191,9 @@ bool enqueue_copy(Stream stream, const std::string& call, const Region& to_regio
   const std::optional<Placed> to = from ? place(to_region, true, call, "") : std::nullopt;
   if (!to) return false;
   Underway underway(host_call(stream, call));
+  count_launch(call);
+  count_cost(call, to_region,
+             (from->allocation != nullptr ? 1 : 0) + (to->allocation != nullptr ? 1 : 0));
   stamp(underway, *from, false);
   stamp(underway, *to, true);
   const bool to_host = to->allocation == nullptr || to->allocation->host_visible;
@@ -195,13 +212,17 @@ bool enqueue_copy(Stream stream, const std::string& call, const Region& to_regio
   return true;
 }
 
-bool enqueue_fill(Stream stream, const std::string& call, const Region& region,
-                  std::uint8_t value) {
+bool enqueue_fill(Stream stream, const std::string& call, const Region& region, std::uint8_t value,
+                  Counted counted) {
   const Locked device;
   if (device->sticky) return true;
   const std::optional<Placed> to = place(region, true, call, "");
   if (!to) return false;
   Underway underway(host_call(stream, call));
+  if (counted == Counted::yes) {
+    count_launch(call);
+    count_cost(call, region);
+  }
   stamp(underway, *to, true);
   define(*to);
   for_each_run(region,
@@ -330,6 +351,9 @@ bool enqueue_operation(Stream stream, const Operation& operation) {
     placed.push_back(*found);
   }
   ++device->launches;
+  count_launch(operation.call, operation.operations);
+  for (const Operand& operand : operation.operands)
+    count_cost(operation.call, operand.region, operand.use == Use::read_write ? 2 : 1);
   Underway underway(host_call(stream, operation.call));
   OperationRunner::run(underway, operation, placed);
   return true;

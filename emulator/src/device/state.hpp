@@ -14,6 +14,8 @@
 #include "emulator/device.hpp"
 #include "emulator/reporting.hpp"
 
+#include <emulator/costs.hpp>
+
 namespace twinstep::emulator {
 
 /// Throws std::invalid_argument for an unknown model.
@@ -35,6 +37,7 @@ struct State {
 
   std::optional<StickyFault> sticky;
   LaunchCounts counts;
+  std::optional<Costs> costs;  ///< While they are counted.
   std::uint64_t launches = 0;  ///< Kernels and library calls since `configure`.
   WorkId latest_work = 0;
   double milliseconds = 0;

@@ -14,6 +14,7 @@
 namespace twinstep::emulator {
 
 class Journal;
+class Meter;
 
 /// What all blocks of a launch share.
 struct Grid {
@@ -27,6 +28,7 @@ struct Grid {
   std::uint64_t seed;
   std::uint64_t capacity;  ///< How many blocks the GPU would hold at once.
   Wide workspace = 0;
+  Meter* meter = nullptr;  ///< Null unless costs are counted.
   Record* records = state().history.records();
   std::vector<Row> constants{};
   std::vector<const Part*> parts{};  ///< For each of `Program::pointer_sources`, if it names one.

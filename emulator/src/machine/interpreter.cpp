@@ -6,6 +6,7 @@
 
 #include "machine/dispatch.hpp"
 #include "machine/grid.hpp"
+#include "machine/meter.hpp"
 #include "machine/synchronization.hpp"
 
 namespace twinstep::emulator {
@@ -72,9 +73,10 @@ struct RunGroup {
                                 const Instruction* stop) {
     std::uint64_t count = 0;
     const bool converged = warp.active == warp.alive;
-    if (warp.taint.any()) {
-      for (; is_before(instruction, stop) && warp.taint.any(); ++count) {
-        if (!instruction->step->guard) propagate_taint(warp, *instruction);
+    if (Meter* const meter = warp.grid->meter; warp.taint.any() || meter != nullptr) {
+      for (; is_before(instruction, stop) && (warp.taint.any() || meter != nullptr); ++count) {
+        if (meter != nullptr) meter->count(warp, *instruction);
+        if (warp.taint.any() && !instruction->step->guard) propagate_taint(warp, *instruction);
         instruction =
             run_merging(warp, instruction, instruction->run, converged ? 0 : instruction->merges);
       }

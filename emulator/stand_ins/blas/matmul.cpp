@@ -92,7 +92,9 @@ void run_strided(emulator::Stream stream, const std::string& call, const Matmul&
     }
     if (!matmul.d_maximum.empty()) write_column(matmul.d_maximum, 0, definedness, &maximum);
   };
-  if (emulator::enqueue_operation(stream, {call, operands_of(matmul), compute}) &&
+  const std::uint64_t operations =
+      2 * matmul.batches * matmul.d.rows * matmul.d.columns * matmul.a.columns;
+  if (emulator::enqueue_operation(stream, {call, operands_of(matmul), compute, operations}) &&
       emulator::current_settings().checks == emulator::Checks::all) {
     report_overlaps(call, matmul);
   }

@@ -42,7 +42,8 @@ void forget_freed(Pool& pool) {
 /// The allocation writes its memory, so that a use that is not ordered after it is a race.
 Work allocation_work(const std::shared_ptr<void>& memory, std::size_t bytes) {
   return {cudaGraphNodeTypeMemAlloc, [memory, bytes](emulator::Stream stream) {
-            emulator::enqueue_fill(stream, "cudaMallocAsync", {memory.get(), bytes}, 0xFF);
+            emulator::enqueue_fill(stream, "cudaMallocAsync", {memory.get(), bytes}, 0xFF,
+                                   emulator::Counted::no);
             emulator::mark_undefined(memory.get(), bytes);
           }};
 }

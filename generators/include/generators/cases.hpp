@@ -8,9 +8,6 @@
 
 namespace twinstep {
 
-/// Runs the reference with these choices.
-using ModelBuilder = std::function<Model(const ChoiceValues&)>;
-
 /// Gives the outputs of a stage in fp64.
 using Evaluator = std::function<Arrays(Stage, const Arrays&)>;
 
@@ -29,6 +26,8 @@ struct CaseSpace {
   Evaluator evaluate{};
   /// Whether the device can pose as one with fewer SMs.
   bool varies_sm_count = false;
+  /// As `build`, with the domains widened. Without one, stored values are not sliced.
+  ModelBuilder build_any{};
 };
 
 class CaseGenerator {
@@ -46,6 +45,9 @@ class CaseGenerator {
   /// The same sizes and calls with other elements, and optionally with other kinds of values.
   std::optional<Case> redraw(const ChoiceValues& wishes, std::uint64_t seed, bool kinds_too) const;
 
+  /// The sizes, options and dtype that come nearest to `wanted`, within constraints and pins.
+  std::optional<Choices> settle(const std::function<double(const Choice&)>& wanted) const;
+
   const CaseSpace& space() const { return space_; }
 
  private:
@@ -53,6 +55,17 @@ class CaseGenerator {
   /// The reference at its simplest. Its choices are the first guess at those of any case.
   Model simplest_;
 };
+
+/// Whether a case's tensors came from its choices, and not from a user or from a kernel call.
+bool is_generated(const Case& subject);
+
+/// A case of one step with these values. Those of saved tensors are left out.
+Case case_from(Model model, DType precision, const Contract& contract, const Arrays& values);
+
+/// The elements that a graph would compute with these sizes. No tensor need fit in memory for this.
+double work_of(const Graph& graph, const Choices& choices);
+/// Budgets of work are for small graphs, and grow by this factor with larger ones.
+double budget_growth(const Graph& graph);
 
 /// What a sample of cases shows of a space.
 struct Survey {

@@ -71,7 +71,11 @@ void Catalog::add(const std::string& module, bool bundled) {
     references_.push_back(reference);
   }
   for (const abi::TargetEntry& entry : catalog.targets) {
-    const LocatedTarget target{entry, module, {}};
+    LocatedTarget target{entry, module, {}};
+    std::copy_if(catalog.targets.begin(), catalog.targets.end(), std::back_inserter(target.kernels),
+                 [&](const auto& each) {
+                   return !entry.contract.composed.empty() && each.name.starts_with(kernel_prefix);
+                 });
     if (!bundled) refuse_duplicate(targets_, target, "target");
     if (find_named(targets_, entry.name) == targets_.end()) targets_.push_back(target);
   }
@@ -89,6 +93,13 @@ std::optional<std::string> Catalog::reference_module(const LocatedTarget& target
 LocatedTarget Catalog::find(const std::string& name, std::string_view remedy) const {
   const auto target = find_named(targets_, name);
   if (target != targets_.end()) return *target;
+  if (name.starts_with(unfused_prefix)) {
+    LocatedTarget unfused = find(name.substr(unfused_prefix.size()), remedy);
+    if (unfused.contract.composed.empty())
+      throw UsageError(text("{} is opaque, so it has no unfused form", unfused.name));
+    unfused.name = name;
+    return unfused;
+  }
   throw UsageError(text("there is no target '{}'; {}", name,
                         remedy.empty() ? suggest(name, names_of(targets_)) : std::string(remedy)));
 }
@@ -110,7 +121,8 @@ std::vector<LocatedTarget> Catalog::select(const std::vector<std::string>& patte
       matched = true;
       if (find_named(selected, target.name) == selected.end()) selected.push_back(target);
     }
-    if (matched) continue;
+    if (!matched && pattern.starts_with(unfused_prefix)) selected.push_back(find(pattern, {}));
+    if (matched || pattern.starts_with(unfused_prefix)) continue;
     if (pattern.ends_with(".so"))
       throw UsageError(text("'{0}' is no target; did you mean --module {0}?", pattern));
     throw UsageError(text("there is no target '{}'; {}{}", pattern,

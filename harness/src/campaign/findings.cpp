@@ -33,17 +33,27 @@ std::string replay_command(const Campaign& campaign, const std::string& reproduc
               campaign.replay_flags);
 }
 
-Finding store_finding(const Campaign& campaign, const std::string& target, Minimized result) {
+Finding store_finding(const Campaign& campaign, const std::string& target, Minimized result,
+                      const std::string& path) {
   Finding finding = finding_of(target, result.subject, result.failure);
   finding.recurs = result.recurs;
+  const bool alone = result.subject.model.reference == result.failure.culprit;
+  const Reproducer reproducer{alone ? result.failure.culprit : target,
+                              campaign.seed,
+                              TWINSTEP_VERSION,
+                              campaign.device.cuda_version,
+                              std::string(spell(campaign.device.kind)),
+                              campaign.device.name,
+                              campaign.runner.device.gpu_model,
+                              campaign.modules,
+                              std::move(result.subject),
+                              std::move(result.failure),
+                              std::move(result.evidence),
+                              campaign.runner.against ? campaign.runner.against->name : ""};
   try {
-    finding.reproducer = store_reproducer(
-        campaign.corpus,
-        {target, campaign.seed, TWINSTEP_VERSION, campaign.device.cuda_version,
-         std::string(spell(campaign.device.kind)), campaign.device.name,
-         campaign.runner.device.gpu_model, campaign.modules, std::move(result.subject),
-         std::move(result.failure), std::move(result.evidence),
-         campaign.runner.against ? campaign.runner.against->name : ""});
+    if (!path.empty()) write_reproducer(path, reproducer);
+    finding.reproducer =
+        path.empty() ? store_reproducer(campaign.corpus, reproducer).string() : path;
   } catch (const UsageError&) {
     // The run ends here, but what it found is not lost with the file.
     print(describe(finding));
@@ -51,6 +61,17 @@ Finding store_finding(const Campaign& campaign, const std::string& target, Minim
   }
   finding.replay_command = replay_command(campaign, finding.reproducer);
   return finding;
+}
+
+void record_verification(const Campaign& campaign, Verified verified, RunSummary& summary) {
+  const std::string target =
+      summary.verifications.emplace_back(std::move(verified.verification)).target;
+  for (Minimized& failed : verified.failures) {
+    count_known(summary, {failed.failure}, target);
+    if (find_known(summary.known, failed.failure, target)) continue;
+    summary.findings.push_back(store_finding(campaign, target, std::move(failed)));
+    print(describe(summary.findings.back()) + "\n");
+  }
 }
 
 void print(std::string_view lines) {

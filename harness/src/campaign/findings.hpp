@@ -3,6 +3,7 @@
 
 #include "campaign/settings.hpp"
 #include "judge/minimize.hpp"
+#include "judge/structure.hpp"
 
 namespace twinstep {
 
@@ -11,8 +12,13 @@ RunSummary start_summary(const Campaign& campaign);
 void count_known(RunSummary& summary, const std::vector<Failure>& excused,
                  const std::string& target);
 
-/// Stores a reproducer, and returns the finding that names it.
-Finding store_finding(const Campaign& campaign, const std::string& target, Minimized result);
+/// Stores a reproducer, at `path` or else in the corpus, and returns the finding that names it. A
+/// case of the culprit is stored as one of that kernel.
+Finding store_finding(const Campaign& campaign, const std::string& target, Minimized result,
+                      const std::string& path = {});
+
+/// Adds the answers to the summary, and stores and prints the failures that are not known ones.
+void record_verification(const Campaign& campaign, Verified verified, RunSummary& summary);
 std::string replay_command(const Campaign& campaign, const std::string& reproducer);
 
 /// Writes to standard output at once, since a run's output is read while it lasts.

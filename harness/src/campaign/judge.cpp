@@ -2,6 +2,7 @@
 
 #include <core/hash.hpp>
 
+#include "judge/culprit.hpp"
 #include "judge/reference_worker.hpp"
 #include "process/interrupt.hpp"
 
@@ -37,6 +38,10 @@ class Bench {
                                                        : "no sizes meet the constraints and --set"),
                         {},
                         {}};
+    }
+    if (task.failure && !task.failure->culprit.empty()) {
+      if (std::optional<Minimized> alone = minimize_culprit(runner_, *subject, campaign_.device))
+        return std::move(*alone);
     }
     if (task.failure) {
       return minimize(runner_, &generator_,

@@ -28,6 +28,10 @@ void check_calls(const Contract& contract) {
   }
   if (!contract.micro_batches.empty() && !offers(contract, CallKind::forward_backward))
     throw UsageError(".micro_batches() needs a .forward_backward()");
+  if (!contract.micro_batches.empty() && composes(contract, CallKind::forward_backward))
+    throw UsageError("a composed call takes no .micro_batches(); use .accumulates_gradients()");
+  if (!contract.arguments.empty() && !contract.on_host.empty())
+    throw UsageError("a kernel's tensors are on the device; drop .on_host()");
   for (const AlignmentRule& rule : contract.alignment) {
     if (rule.bytes < 1 || rule.bytes > 256 ||
         !std::has_single_bit(static_cast<unsigned>(rule.bytes)))
@@ -107,6 +111,10 @@ void check_names(const LocatedTarget& target, const Survey& found) {
     check_patterns(contract.dynamic, sizes, "drawn size");
   if (!contract.micro_batches.empty())
     check_patterns({contract.micro_batches}, sizes, "drawn size");
+  std::vector<std::string> all = found.tensors;
+  for (const Choice& choice : std::span(found.choices).first(found.reference_choices))
+    all.push_back(choice.name);
+  check_patterns(contract.arguments, all, "tensor or choice");
   check_patterns(contract.constant, hyperparameters, "hyperparameter");
 }
 

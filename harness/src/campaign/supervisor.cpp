@@ -72,6 +72,8 @@ class Supervisor {
     sightings_.clear();
     waiting_.clear();
     hangs_ = 0;
+    if (!campaign_.targets[target].contract.composed.empty() && !campaign_.runner.against)
+      verify_target();
     std::int64_t next = 0;
     while (!must_stop() && counts().stopped.empty()) {
       for (Seat& seat : seats_) {
@@ -101,6 +103,23 @@ class Supervisor {
     progress_.clear();
     print(describe(counts()));
     if (counts().failed == 0) print(describe_outputs(counts()));
+  }
+
+  void verify_target() {
+    LocatedTarget& target = campaign_.targets[target_];
+    progress_.show(text("{}: comparing its graph with the reference's", target.name));
+    Verified verified = verify(target, campaign_.device, campaign_.pins, campaign_.seed,
+                               campaign_.runner.worker.timeout);
+    progress_.clear();
+    for (const OutputAnswer& output : verified.verification.outputs) {
+      if (output.answer <= Equivalence::equal) target.verified.emplace(output.call, output.name);
+    }
+    const std::size_t first = summary_.findings.size();
+    record_verification(campaign_, std::move(verified), summary_);
+    for (std::size_t index = first; index < summary_.findings.size(); ++index)
+      sightings_.push_back({summary_.findings[index].failure, index});
+    print(describe(summary_.verifications.back()));
+    for (Seat& seat : seats_) seat.judge.reset();
   }
 
   /// Waits a moment, and takes the results that are ready.
@@ -183,7 +202,8 @@ class Supervisor {
                         static_cast<double>(counts().cases) / seconds, summary_.device));
   }
 
-  const Campaign& campaign_;
+  /// A copy, since judges learn by it what `verify` has accepted.
+  Campaign campaign_;
   RunSummary summary_;
   Stopwatch watch_;
   ProgressLine progress_;

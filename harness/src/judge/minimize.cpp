@@ -49,7 +49,9 @@ class Minimizer {
     // would.
     while (!smaller.empty() && !confirm(smaller.back())) smaller.pop_back();
     if (!found_.subject.earlier.empty()) return shrink_earlier_cases();
-    if (!hangs) explain_by_neighbours(runner_, generator_, first, found_);
+    if (!hangs)
+      explain_by_neighbours(runner_, is_generated(found_.subject) ? generator_ : nullptr, first,
+                            found_);
   }
 
  private:
@@ -147,7 +149,9 @@ bool is_same_failure(const Failure& original, const Judgement& judgement) {
   if (!judgement.failure) return false;
   const Failure& failure = *judgement.failure;
   if (original.wrong_tensors.empty()) return same_finding(original, failure);
-  if (failure.kind != original.kind || failure.call != original.call) return false;
+  if (failure.kind != original.kind || failure.call != original.call ||
+      failure.culprit != original.culprit)
+    return false;
   // Later tensors may be wrong only through the first, so that one must stay wrong, if a case with
   // fewer layers still has it. In fp32, a master copy is the parameter itself.
   const std::string& first = original.wrong_tensors.front();

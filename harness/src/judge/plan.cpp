@@ -1,6 +1,7 @@
 #include "judge/plan.hpp"
 
 #include <core/hash.hpp>
+#include <oracles/evaluate.hpp>
 
 #include <algorithm>
 #include <numeric>
@@ -39,30 +40,22 @@ Use use_of(const Contract& contract, const Model& model, const Port& port, CallK
 abi::InstanceSpec describe_instance(const Case& subject, const Call& call,
                                     const Contract& contract) {
   const Model& model = model_of(subject, call);
-  abi::InstanceSpec instance{subject.dtype, {}, {}, {}, subject.target_seed};
-  for (const Choice& choice : model.choices) {
-    if (choice.kind == ChoiceKind::size) instance.dims[choice.name] = choice.integer();
-    if (choice.kind == ChoiceKind::option) instance.options[choice.name] = choice.label();
-  }
-  for (const auto& [name, size] : model.computed_sizes) instance.dims[name] = peek(size);
+  abi::InstanceSpec instance = abi::describe_instance(model, contract, subject.dtype);
+  instance.seed = subject.target_seed;
+  if (call.layouts.empty()) return instance;
   const auto accepted = [&](const Port& port) {
     const auto found = call.layouts.find(port.name);
     const bool fits =
         found != call.layouts.end() && accepts(contract, model, port, subject.dtype, found->second);
     return fits ? found->second : Layout{};
   };
-  instance.tensors.reserve(model.ports.size());
-  for (const Port& port : model.ports) {
-    if (!is_materialized(contract, model, port, subject.dtype)) continue;
-    Layout layout = accepted(port);
+  for (abi::TensorSpec& tensor : instance.tensors) {
+    Layout& layout = tensor.layout = accepted(*find_port(model, tensor.name));
     if (!layout.alias.empty()) {
       Layout shared = accepted(*find_port(model, layout.alias));
       const bool in_chain = !std::exchange(shared.alias, layout.alias).empty();
       if (in_chain || shared != layout) layout.alias.clear();
     }
-    instance.tensors.push_back(
-        {port.name, port.role, storage_dtype(contract, model, port, subject.dtype),
-         shape_of(model, port), any_matches(contract.on_host, port.name), std::move(layout)});
   }
   return instance;
 }
@@ -88,8 +81,7 @@ class Planner {
   void add(const Call& call) {
     const Model& model = model_of(case_, call);
     for (const auto& [name, values] : call.inputs) {
-      const Role role = find_port(model, name)->role;
-      if (role == Role::hyperparameter || role == Role::step_number) {
+      if (is_scalar(find_port(model, name)->role)) {
         scalars_[name] = to_doubles(values).front();
       } else {
         pending_[name] = &values;
@@ -110,6 +102,7 @@ class Planner {
     for (const abi::TensorSpec& tensor : instance.tensors) place(planned, request, tensor);
     for (const auto& [name, value] : scalars_)
       planned.inputs[name] = make_array(f32, {}, {&value, 1});
+    if (has_role(model, Role::saved)) add_saved(planned, instance);
     if (plan_.calls.empty()) start(instance);
     widen(plan_.instance, instance);
 
@@ -170,6 +163,17 @@ class Planner {
     }
   }
 
+  /// What forward would have left for a backward kernel: the exact values, rounded once.
+  void add_saved(PlannedCall& call, const abi::InstanceSpec& instance) {
+    for (const auto& [name, values] : call.inputs) latest_[name] = values;
+    for (const abi::TensorSpec& tensor : instance.tensors) {
+      if (tensor.role != Role::saved) continue;
+      const Stage forward =
+          make_probe(*call.model, find_port(*call.model, tensor.name)->node, true);
+      call.inputs[tensor.name] = convert(evaluate(forward, latest_).at("value"), tensor.dtype);
+    }
+  }
+
   bool has_gradients(int step) const {
     return std::any_of(plan_.calls.begin(), plan_.calls.end(), [&](const PlannedCall& call) {
       return call.step == step && call.kind == CallKind::forward_backward;
@@ -201,6 +205,7 @@ class Planner {
   Plan plan_;
   abi::Scalars scalars_;
   std::map<std::string, const Array*> pending_;
+  Arrays latest_;
   std::int32_t requests_ = 0;
 };
 

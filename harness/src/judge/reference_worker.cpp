@@ -4,28 +4,39 @@
 #include <oracles/evaluate.hpp>
 
 namespace twinstep {
-namespace {
 
-ModelBuilder start_reference(const LocatedTarget& target, double timeout) {
-  const auto worker = std::make_shared<Worker>(WorkerOptions{timeout, {}});
-  worker->ask_trusted<abi::Catalog>(protocol::Load{target.reference_module, {}, false},
-                                    text("loading {}", target.reference_module));
-  return [worker, name = target.reference,
-          subject = "reference " + target.reference](const ChoiceValues& wishes) {
-    return worker->ask_trusted<Model>(abi::BuildRequest{name, wishes}, subject);
+struct References::Shared {
+  std::string module;
+  double timeout;
+  std::optional<Worker> worker{};
+};
+
+References::References(std::string module, double timeout)
+    : shared_(new Shared{std::move(module), timeout}) {}
+
+ModelBuilder References::builder(const std::string& reference, Domains domains) const {
+  return [shared = shared_, reference, domains,
+          subject = "reference " + reference](const ChoiceValues& wishes) {
+    if (!shared->worker) {
+      shared->worker.emplace(WorkerOptions{shared->timeout, {}})
+          .ask_trusted<abi::Catalog>(protocol::Load{shared->module, {}, false},
+                                     text("loading {}", shared->module));
+    }
+    return shared->worker->ask_trusted<Model>(abi::BuildRequest{reference, wishes, domains},
+                                              subject);
   };
 }
 
-}  // namespace
-
 CaseSpace space_of(const LocatedTarget& target, const protocol::DeviceInfo& device,
                    const Pins& pins, double timeout) {
-  CaseSpace space{start_reference(target, timeout),
+  const References references(target.reference_module, timeout);
+  CaseSpace space{references.builder(target.reference, Domains::kept),
                   target.contract,
                   device.facts,
                   pins,
                   evaluate,
-                  device.kind == protocol::DeviceKind::emulator};
+                  device.kind == protocol::DeviceKind::emulator,
+                  references.builder(target.reference, Domains::widened)};
   if (!device.fits_huge_strides) space.contract.int32_offsets = true;
   return space;
 }

@@ -1,13 +1,28 @@
+// References run in workers of their own.
 #pragma once
 
 #include <generators/cases.hpp>
 
-#include "judge/runner.hpp"
+#include "judge/session.hpp"
+
+#include <memory>
 
 namespace twinstep {
 
-/// The cases of a target on a device. Its reference runs in a worker of its own, which lives as
-/// long as the space.
+/// A worker for the references of one module, which starts when it is first asked.
+class References {
+ public:
+  References(std::string module, double timeout);
+
+  /// The worker lives as long as some builder does.
+  ModelBuilder builder(const std::string& reference, Domains domains) const;
+
+ private:
+  struct Shared;
+  std::shared_ptr<Shared> shared_;
+};
+
+/// The cases of a target on a device.
 CaseSpace space_of(const LocatedTarget& target, const protocol::DeviceInfo& device,
                    const Pins& pins, double timeout);
 

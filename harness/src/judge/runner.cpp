@@ -91,6 +91,15 @@ std::vector<Arrays> run_all(Session& session, const Plan& plan) {
 
 }  // namespace
 
+CaseRunner::CaseRunner(LocatedTarget target, RunnerOptions options)
+    : target_(std::move(target)),
+      options_(std::move(options)),
+      kernels_(target_, options_.facts, options_.worker.timeout) {
+  if (!target_.reference_module.empty())
+    build_ = References(target_.reference_module, options_.worker.timeout)
+                 .builder(target_.reference, Domains::widened);
+}
+
 CaseRunner::Key CaseRunner::key_of(Side side, const Case& subject) const {
   return {side, options_.device.kind == protocol::DeviceKind::emulator ? subject.sm_count : 0};
 }
@@ -126,14 +135,23 @@ void CaseRunner::check_against_reference(const Case& subject, const Plan& plan,
                                          Judgement& judgement) {
   const Contract& contract = target_.contract;
   Session session(target_, options_.known, process_for(Side::own, subject), plan, judgement);
-  NumericJudge judge(session, plan, {subject.dtype, suspects, contract.arithmetic}, judgement);
-  const bool repeats = !contract.deterministic.empty() && !options_.observer;
+  NumericJudge judge(session, plan, {subject.dtype, suspects, contract.arithmetic}, build_,
+                     judgement);
+  const bool repeats =
+      !contract.deterministic.empty() && !options_.observer && !options_.on_measurement;
   std::vector<Recorded> recorded;
   session.run(0, [&] {
     Progress progress(session, plan);
     for (std::size_t index = 0; index < plan.calls.size(); ++index) {
       std::optional<Arrays> outputs = progress.call(index);
-      if (!outputs || !judge.judge(index, progress.state, *outputs, options_.observer)) return;
+      if (outputs && options_.on_measurement)
+        options_.on_measurement(plan.calls[index], session.insight().measured);
+      std::optional<Doubts> doubts =
+          judge_kernels(kernels_, session.insight().trace, subject, suspects, session, judgement);
+      if (!outputs || !doubts ||
+          !judge.judge(index, progress.state, *outputs, options_.observer,
+                       {target_, std::move(*doubts)}))
+        return;
       if (repeats) recorded.push_back({progress.lasting_state(index), *outputs});
       progress.keep(std::move(*outputs));
     }
@@ -173,7 +191,13 @@ void CaseRunner::check_against_rival(const Case& given, Judgement& judgement) {
 Judgement CaseRunner::run(const Case& subject, const std::vector<std::string>& suspects) {
   Judgement judgement;
   try {
-    const Plan plan = make_plan(subject, target_.contract);
+    Plan plan = make_plan(subject, target_.contract);
+    for (PlannedCall& call : plan.calls) {
+      for (protocol::RunCall& request : call.requests) {
+        request.measured = options_.on_measurement != nullptr;
+        request.traced = !request.measured && !options_.observer;
+      }
+    }
     if (plan.calls.empty())
       return unjudged(Verdict::skipped, "the target offers none of the case's calls");
     if (!subject.earlier.empty()) replace_workers();

@@ -12,12 +12,19 @@ struct RunnerOptions {
   /// If set, its outputs take the place of the reference's, and must be matched bit for bit.
   std::optional<LocatedTarget> against;
   CallObserver observer;
+  DeviceFacts facts;
+  /// If set, calls are measured, and neither traced nor repeated.
+  std::function<void(const PlannedCall&, const protocol::Measurement&)> on_measurement;
 };
 
 class CaseRunner {
  public:
-  CaseRunner(LocatedTarget target, RunnerOptions options)
-      : target_(std::move(target)), options_(std::move(options)) {}
+  CaseRunner(LocatedTarget target, RunnerOptions options);
+  CaseRunner(const CaseRunner&) = delete;
+  CaseRunner& operator=(const CaseRunner&) = delete;
+
+  const LocatedTarget& target() const { return target_; }
+  const RunnerOptions& options() const { return options_; }
 
   /// `suspects` are outputs that other cases have proven wrong. They are cheaper to fail again.
   Judgement run(const Case& subject, const std::vector<std::string>& suspects = {});
@@ -43,6 +50,8 @@ class CaseRunner {
 
   LocatedTarget target_;
   RunnerOptions options_;
+  Kernels kernels_;
+  ModelBuilder build_;
   std::map<Key, Process> processes_;
 };
 

@@ -22,6 +22,13 @@ void name_own_copies(Failure& race) {
 
 }  // namespace
 
+const abi::TargetEntry& find_kernel(const LocatedTarget& composed, const std::string& name) {
+  for (const abi::TargetEntry& kernel : composed.kernels) {
+    if (kernel.name == name) return kernel;
+  }
+  throw std::runtime_error(text("{} does not list {}", composed.module, name));
+}
+
 void add_detail(Failure& failure, std::string_view lines) {
   failure.detail.append(failure.detail.empty() ? "" : "\n").append(lines);
 }
@@ -89,6 +96,10 @@ std::optional<Arrays> Session::call(std::size_t index, const Arrays& extra,
     if (*std::exchange(instance_, instance) == *instance) request.instance.reset();
 
     auto result = process_.worker.ask<CallResult>(message);
+    insight_ = {std::move(result.trace), std::move(result.intermediates),
+                std::move(result.measured)};
+    // The intermediates of a micro-batch are no values of the reference.
+    if (parts > 1) insight_.intermediates.clear();
     if (!accept(result)) return {};
     if (parts == 1) return std::move(result.outputs);
     for (auto& [name, values] : result.outputs) pieces[name].push_back(std::move(values));
@@ -161,6 +172,14 @@ void Session::add_accumulation_hint(Failure& failure, std::string_view about) co
 void Session::trace_writer(Failure& failure) {
   const Difference& difference = failure.difference.value();
   const Model& model = *call_->model;
+  for (const Intermediate& handed : insight_.intermediates) {
+    if (handed.name != difference.tensor || find_port(model, handed.name) != nullptr) continue;
+    if (handed.kernel.empty()) return;
+    failure.kernel = handed.kernel;
+    add_detail(failure, "written by " + handed.kernel);
+    if (!handed.location.empty()) failure.locations.push_back(handed.location);
+    return;
+  }
   // Of a tensor that came in micro-batches, only the last is still in memory.
   if (difference.unwritten ||
       (call_->requests.size() > 1 &&

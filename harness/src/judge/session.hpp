@@ -6,12 +6,27 @@
 #include "judge/plan.hpp"
 #include "judge/worker.hpp"
 
+#include <set>
+
 namespace twinstep {
 
 /// A target, and where its code and its reference's are.
 struct LocatedTarget : abi::TargetEntry {
   std::string module;
   std::string reference_module;
+  /// For a composed target: the kernels of its module.
+  std::vector<abi::TargetEntry> kernels{};
+  /// The outputs that `verify` has accepted.
+  std::set<std::pair<CallKind, std::string>> verified{};
+};
+
+const abi::TargetEntry& find_kernel(const LocatedTarget& composed, const std::string& name);
+
+/// What a call shows besides its outputs.
+struct Insight {
+  Trace trace;
+  std::vector<Intermediate> intermediates;
+  protocol::Measurement measured;
 };
 
 /// A worker, and whether it can take another case.
@@ -37,6 +52,9 @@ class Session {
   std::optional<Arrays> call(std::size_t index, const Arrays& extra = {},
                              std::uint64_t reshuffle = 0);
 
+  /// Of the last call, even if that gave no outputs.
+  const Insight& insight() const { return insight_; }
+
   /// Returns false if the failure is a known one.
   bool fail(Failure failure);
   void worsen(Verdict verdict, const std::string& reason);
@@ -56,6 +74,7 @@ class Session {
   const Plan& plan_;
   Judgement& judgement_;
   const abi::InstanceSpec* instance_ = nullptr;
+  Insight insight_;
   const PlannedCall* call_ = nullptr;
   std::string moment_;
   std::int32_t calls_left_out_ = 0;

@@ -6,6 +6,7 @@
 #include "campaign/catalog.hpp"
 #include "campaign/findings.hpp"
 #include "campaign/prepare.hpp"
+#include "judge/culprit.hpp"
 #include "judge/obstacles.hpp"
 #include "judge/reference_worker.hpp"
 #include "process/interrupt.hpp"
@@ -42,12 +43,21 @@ class Replayer {
     const Stopwatch watch;
     RunnerOptions settings = campaign_.runner;
     if (options_.gpu_model.empty()) settings.device.gpu_model = stored.gpu_model;
+    target.reference_module = catalog_.reference_module(target).value_or("");
     CaseRunner runner(target, settings);
     join_unfit_parts(stored.subject, target.contract, campaign_.device.facts);
     const std::optional<std::string> obstacle =
         find_obstacle(stored.subject, stored.failure.call, target.contract, campaign_.device.facts);
-    Judgement judgement =
-        obstacle ? unjudged(Verdict::skipped, *obstacle) : runner.run(stored.subject);
+    // A counterexample to a graph is one to that of any composed target.
+    const std::optional<CallKind> call = stored.failure.call;
+    const bool compares = stored.failure.kind == FindingKind::not_equivalent && call &&
+                          composes(target.contract, *call) &&
+                          stored.subject.calls.size() == (call == CallKind::step ? 2 : 1);
+    Judgement judgement = compares && !obstacle
+                              ? Verifier(target, campaign_.device, settings.worker.timeout)
+                                    .check(stored.subject, *call)
+                          : obstacle ? unjudged(Verdict::skipped, *obstacle)
+                                     : runner.run(stored.subject);
 
     TargetSummary& counts = counts_of(target.name);
     count_case(counts, judgement);
@@ -56,7 +66,7 @@ class Replayer {
       Finding finding = finding_of(target.name, stored.subject, *judgement.failure);
       finding.reproducer = path;
       finding.replay_command = replay_command(campaign_, path);
-      if (options_.shrink) {
+      if (options_.shrink && !compares) {
         campaign_.seed = stored.seed;
         finding = shrink(
             target, runner,
@@ -97,15 +107,18 @@ class Replayer {
   Finding shrink(LocatedTarget target, CaseRunner& runner, Minimized found) const {
     const double timeout = campaign_.runner.worker.timeout;
     std::optional<CaseGenerator> generator;
-    if (const std::optional<std::string> module = catalog_.reference_module(target)) {
-      target.reference_module = *module;
+    if (!target.reference_module.empty()) {
       target.contract.dtypes = {found.subject.dtype};
       generator.emplace(space_of(target, campaign_.device, {}, timeout));
     }
     const Choices original = found.subject.choices;
+    std::optional<Minimized> alone;
+    if (!found.failure.culprit.empty())
+      alone = minimize_culprit(runner, found.subject, campaign_.device);
     Finding finding = store_finding(
         campaign_, target.name,
-        minimize(runner, generator ? &*generator : nullptr, std::move(found), timeout));
+        alone ? std::move(*alone)
+              : minimize(runner, generator ? &*generator : nullptr, std::move(found), timeout));
     finding.original = original;
     return finding;
   }

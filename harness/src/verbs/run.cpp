@@ -9,14 +9,7 @@
 namespace twinstep {
 
 int run_verb(const Options& options) {
-  std::vector<DType> dtypes;
-  for (const std::string& name : options.dtypes) {
-    const std::optional<DType> dtype = parse_dtype(name);
-    if (!dtype || *dtype > bf16) {
-      throw UsageError(text("--dtype cannot be '{}'; choose from fp32, tf32, fp16, bf16", name));
-    }
-    dtypes.push_back(*dtype);
-  }
+  const std::vector<DType> dtypes = parse_dtypes(options.dtypes);
   // Bad usage outranks a missing GPU, so the names are looked up first.
   const Catalog catalog(options.modules);
   std::vector<LocatedTarget> targets = catalog.select(options.operands, options.reference);

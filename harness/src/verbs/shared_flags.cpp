@@ -62,6 +62,18 @@ std::string replay_flags(const Options& options) {
 
 }  // namespace
 
+std::vector<DType> parse_dtypes(const std::vector<std::string>& names) {
+  std::vector<DType> dtypes;
+  for (const std::string& name : names) {
+    const std::optional<DType> dtype = parse_dtype(name);
+    if (!dtype || *dtype > bf16) {
+      throw UsageError(text("--dtype cannot be '{}'; choose from fp32, tf32, fp16, bf16", name));
+    }
+    dtypes.push_back(*dtype);
+  }
+  return dtypes;
+}
+
 double parse_duration(std::string_view flag, const std::string& typed) {
   static const std::map<std::string_view, double> units{{"", 1},   {"ms", 1e-3}, {"s", 1},
                                                         {"m", 60}, {"h", 3600},  {"d", 86400}};
@@ -103,6 +115,7 @@ Campaign make_campaign(const Options& options) {
                                   lost.failure.title, lost.failure.printed));
   }
   runner.device.kind = campaign.device.kind;
+  runner.facts = campaign.device.facts;
 
   // Each job holds a context on the GPU, of some hundreds of megabytes.
   constexpr unsigned most_gpu_jobs = 8;

@@ -34,8 +34,10 @@ int show_verb(const Options& options) {
   summary.device = stored.device;
   summary.device_name = stored.device_name;
   summary.targets.emplace_back().name = stored.target;
-  summary.targets.back().cases = summary.targets.back().failed = 1;
-  summary.findings.push_back(finding);
+  if (!stored.failure.title.empty()) {
+    summary.targets.back().cases = summary.targets.back().failed = 1;
+    summary.findings.push_back(finding);
+  }
   write_text_file(options.json, to_json(summary));
   return 0;
 }

@@ -30,6 +30,7 @@ struct Options {
   bool fail_fast = false;
 
   std::string target;
+  std::string output;
   std::string under;
   bool shrink = false;
 
@@ -42,11 +43,15 @@ int list_verb(const Options& options);
 int run_verb(const Options& options);
 int replay_verb(const Options& options);
 int show_verb(const Options& options);
+int import_verb(const Options& options);
+int verify_verb(const Options& options);
+int bench_verb(const Options& options);
 int exec_verb(const Options& options);
 int doctor_verb(const Options& options);
 
 /// Checks the shared flags and finds the device. The campaign has no targets yet.
 Campaign make_campaign(const Options& options);
+std::vector<DType> parse_dtypes(const std::vector<std::string>& names);
 /// "90s", "15m", "8h" or plain seconds.
 double parse_duration(std::string_view flag, const std::string& typed);
 /// Prints the closing line, writes --json, and gives the exit code.

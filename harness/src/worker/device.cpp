@@ -227,6 +227,42 @@ cudaStream_t Device::stream() {
   return stream_;
 }
 
+template <class Function>
+Function* Device::find(const char* name) const {
+  Function* function = nullptr;
+  look_up(runtime_, name, function);
+  return function;
+}
+
+Device::Event Device::make_event() const {
+  cudaEvent_t event = nullptr;
+  check(find<cudaError_t(cudaEvent_t*)>("cudaEventCreate")(&event), "making an event");
+  return {event, find<decltype(cudaEventDestroy)>("cudaEventDestroy")};
+}
+
+void Device::record(const Event& event) {
+  check(find<decltype(cudaEventRecord)>("cudaEventRecord")(event.get(), stream()),
+        "recording an event");
+}
+
+double Device::milliseconds_between(const Event& first, const Event& second) const {
+  float milliseconds = 0;
+  check(find<decltype(cudaEventSynchronize)>("cudaEventSynchronize")(second.get()),
+        "waiting for an event");
+  check(find<decltype(cudaEventElapsedTime)>("cudaEventElapsedTime")(&milliseconds, first.get(),
+                                                                     second.get()),
+        "timing a call");
+  return milliseconds;
+}
+
+std::size_t Device::l2_bytes() const {
+  int bytes = 0;
+  check(find<decltype(cudaDeviceGetAttribute)>("cudaDeviceGetAttribute")(&bytes,
+                                                                         cudaDevAttrL2CacheSize, 0),
+        "measuring the cache");
+  return bytes;
+}
+
 cudaError_t Device::finish() const {
   const cudaError_t waited = synchronize_();
   const cudaError_t left = last_error_();

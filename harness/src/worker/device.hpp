@@ -7,6 +7,7 @@
 #include <cuda_runtime_api.h>
 
 #include <filesystem>
+#include <memory>
 
 namespace twinstep {
 
@@ -40,6 +41,14 @@ class Device {
   void wait_for_fills() const;
   cudaStream_t stream();
 
+  using Event = std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)>;
+  Event make_event() const;
+  /// In the order of `stream`.
+  void record(const Event& event);
+  /// Waits for the second.
+  double milliseconds_between(const Event& first, const Event& second) const;
+  std::size_t l2_bytes() const;
+
   /// Waits for all work, and returns any error that is left.
   cudaError_t finish() const;
   /// Whether errors still come after `finish` has taken one.
@@ -48,6 +57,9 @@ class Device {
   std::string error_text(cudaError_t error) const { return error_text_(error); }
 
  private:
+  /// For the functions that only measuring needs.
+  template <class Function>
+  Function* find(const char* name) const;
   void check(cudaError_t status, const char* what) const;
 
   protocol::DeviceSettings settings_;

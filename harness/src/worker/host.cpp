@@ -10,6 +10,7 @@
 #include "process/linkage.hpp"
 #include "worker/board.hpp"
 #include "worker/faults.hpp"
+#include "worker/measuring.hpp"
 
 #include <csignal>
 #include <utility>
@@ -139,6 +140,20 @@ Reply Host::operator()(const protocol::FindWriter& request) {
       writer->location};
 }
 
+abi::Bytes Host::serve_stack(void*, abi::Bytes) {
+  static std::string reply;
+  return abi::bytes_of(reply = wire::encode(abi::MemoryReply{0, {}, emulator::lines_on_stack()}));
+}
+
+Reply Host::operator()(const protocol::CaptureCall& request) {
+  abi::Outcome outcome = module_.value().invoke(
+      {request.target, abi::Hook::capture, request.kind, request.instance, request.scalars, 0, {}},
+      {nullptr, serve_stack});
+  if (outcome.status == Status::misuse || outcome.status == Status::threw)
+    throw UsageError(text("target {}: {}", request.target, outcome.message));
+  return outcome;
+}
+
 void Host::shut_down() {
   if (!target_.empty()) run_hook(abi::Hook::tear_down_process);
 }
@@ -153,14 +168,21 @@ CallResult Host::run_hook(abi::Hook hook, const protocol::RunCall* call,
                             std::move(spec),
                             scalars_,
                             reinterpret_cast<std::uint64_t>(device_.value().stream()),
-                            call != nullptr ? call->position : abi::Position{}};
+                            call != nullptr ? call->position : abi::Position{},
+                            call != nullptr && call->traced ? "*" : ""};
+  CallResult result;
+  std::optional<Measuring> measuring;
+  copies_intermediates_ = call != nullptr && call->traced;
+  if (call != nullptr && call->measured) measuring.emplace(*device_);
   emulator::note_host_sites(true);
-  const abi::Outcome outcome = module_.value().invoke(request, {this, serve_memory});
+  abi::Outcome outcome = module_.value().invoke(request, {this, serve_memory});
   emulator::note_host_sites(false);
+  if (measuring) result.measured = measuring->finish();
+  result.trace = std::move(outcome.trace);
+  result.intermediates = std::exchange(intermediates_, {});
   if (call != nullptr && call->stream_ordered) instance_->touch_outputs(*call, device_->stream());
   const cudaError_t error = device_->finish();
 
-  CallResult result;
   protocol::Observations& observed = result.observed;
   add_emulator_reports(observed);
   result.broken = outcome.status == Status::threw || (error != cudaSuccess && device_->is_stuck());
@@ -193,13 +215,51 @@ void Host::add_emulator_reports(protocol::Observations& observed) const {
   for (const emulator::Report& report : emulator::take_reports()) observe(observed, report);
 }
 
+void Host::copy_intermediate(const abi::MemoryRequest& request) {
+  // A fault is reported when the call ends, and what follows one is worth nothing.
+  if (device_.value().is_stuck()) return;
+  const auto* first = reinterpret_cast<const char*>(request.address);
+  const auto dtype = static_cast<DType>(request.fill);
+  Intermediate copy{request.name,
+                    {dtype,
+                     {static_cast<std::int64_t>(request.bytes / element_size(dtype))},
+                     std::vector<std::uint8_t>(request.bytes)},
+                    {},
+                    {}};
+  try {
+    if (request.bytes > 0) device_->download(copy.values.bytes.data(), first, request.bytes);
+  } catch (const std::runtime_error&) {
+    throw std::invalid_argument(request.name);
+  }
+  if (const auto writer = device_->is_emulator() ? emulator::last_writer(first) : std::nullopt) {
+    copy.kernel = writer->kernel;
+    copy.location = writer->location;
+  }
+  intermediates_.push_back(std::move(copy));
+}
+
+std::uint64_t Host::serve(const abi::MemoryRequest& request) {
+  switch (request.kind) {
+    case abi::MemoryRequest::Kind::intermediate:
+      if (copies_intermediates_) copy_intermediate(request);
+      return 0;
+    case abi::MemoryRequest::Kind::result:
+      if (device_.value().is_emulator())
+        emulator::check_result(reinterpret_cast<const void*>(request.address), request.bytes,
+                               request.name);
+      return 0;
+    case abi::MemoryRequest::Kind::faults: return posted_.faults.size();
+    default: return reinterpret_cast<std::uint64_t>(instance_.value().serve(request));
+  }
+}
+
 abi::Bytes Host::serve_memory(void* self, abi::Bytes message) {
   Host& host = *static_cast<Host*>(self);
   abi::MemoryReply reply;
   const auto request = wire::decode<abi::MemoryRequest>(abi::view_of(message));
   emulator::note_host_sites(false);
   try {
-    reply.address = reinterpret_cast<std::uint64_t>(host.instance_.value().serve(request));
+    reply.address = host.serve(request);
   } catch (const UsageError& error) {
     reply.misuse = error.what();
   } catch (const std::invalid_argument&) {

@@ -17,6 +17,7 @@ class Host {
   protocol::Reply operator()(const protocol::RunCall& request);
   protocol::Reply operator()(const protocol::TearDown& request);
   protocol::Reply operator()(const protocol::FindWriter& request);
+  protocol::Reply operator()(const protocol::CaptureCall& request);
   /// Runs the target's tear-down for the process, if it was set up.
   void shut_down();
 
@@ -26,6 +27,9 @@ class Host {
   protocol::CallResult run_hook(abi::Hook hook, const protocol::RunCall* call = nullptr,
                                 std::optional<abi::InstanceSpec> spec = {});
   void add_emulator_reports(protocol::Observations& observed) const;
+  std::uint64_t serve(const abi::MemoryRequest& request);
+  void copy_intermediate(const abi::MemoryRequest& request);
+  static abi::Bytes serve_stack(void* unused, abi::Bytes message);
   static abi::Bytes serve_memory(void* self, abi::Bytes message);
 
   protocol::Board& board_;
@@ -35,6 +39,8 @@ class Host {
   std::string target_;
   abi::Scalars scalars_;
   std::optional<Instance> instance_;
+  std::vector<Intermediate> intermediates_;
+  bool copies_intermediates_ = false;
   std::string memory_reply_;
   std::string memory_error_;
 };

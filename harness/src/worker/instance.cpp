@@ -92,6 +92,7 @@ char* Instance::serve(const abi::MemoryRequest& request) {
     case Kind::part:
       if (device_.is_emulator()) emulator::name_part(address, request.bytes, request.name);
       break;
+    default: break;
   }
   return address;
 }

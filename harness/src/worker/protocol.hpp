@@ -2,6 +2,7 @@
 #pragma once
 
 #include <core/case.hpp>
+#include <core/cost.hpp>
 #include <core/errors.hpp>
 #include <core/module_abi.hpp>
 #include <core/verdict.hpp>
@@ -72,11 +73,22 @@ struct RunCall {
   abi::Position position;
   EmulatorSeeds seeds;
   bool stream_ordered = false;
+  bool traced = false;  ///< Asks for kernel calls and intermediates.
+  bool measured = false;
   TWINSTEP_FIELDS(kind, writes, scalars, poisoned, outputs, scratch, instance, position, seeds,
-                  stream_ordered)
+                  stream_ordered, traced, measured)
 };
 
 struct TearDown {};
+
+/// Gives an abi::Outcome, which has a capture unless the target declined. It needs no device.
+struct CaptureCall {
+  std::string target;
+  CallKind kind = CallKind::forward_backward;
+  abi::InstanceSpec instance;
+  abi::Scalars scalars;
+  TWINSTEP_FIELDS(target, kind, instance, scalars)
+};
 
 /// Gives a LastWriter.
 struct FindWriter {
@@ -85,8 +97,8 @@ struct FindWriter {
   TWINSTEP_FIELDS(tensor, index)
 };
 
-using Request =
-    std::variant<FindDevice, Load, abi::BuildRequest, SetUp, RunCall, TearDown, FindWriter>;
+using Request = std::variant<FindDevice, Load, abi::BuildRequest, SetUp, RunCall, TearDown,
+                             FindWriter, CaptureCall>;
 
 struct Observations {
   std::vector<Failure> faults;
@@ -96,13 +108,22 @@ struct Observations {
   TWINSTEP_FIELDS(faults, unsupported, bad_module)
 };
 
+struct Measurement {
+  double milliseconds = 0;        ///< Meaningless on the emulator.
+  std::vector<KernelCost> costs;  ///< Only on the emulator.
+  TWINSTEP_FIELDS(milliseconds, costs)
+};
+
 struct CallResult {
   Observations observed;
   std::optional<std::string> declined;
   /// The call did not finish, or its device has a sticky error. The worker must be replaced.
   bool broken = false;
   Arrays outputs;
-  TWINSTEP_FIELDS(observed, declined, broken, outputs)
+  Trace trace{};
+  std::vector<Intermediate> intermediates{};
+  Measurement measured{};
+  TWINSTEP_FIELDS(observed, declined, broken, outputs, trace, intermediates, measured)
 };
 
 struct LastWriter {
@@ -127,7 +148,8 @@ struct Problem {
   }
 };
 
-using Reply = std::variant<Problem, DeviceInfo, abi::Catalog, Model, CallResult, LastWriter>;
+using Reply =
+    std::variant<Problem, DeviceInfo, abi::Catalog, Model, CallResult, LastWriter, abi::Outcome>;
 
 /// What a worker keeps up to date on its channel's board, for the case that it dies.
 struct Board {

@@ -40,6 +40,17 @@ struct Norms {
   double sum_of_squares;
 };
 
+/// Each number is the sum of a high and a far smaller low part.
+struct Pairs {
+  const double* high;
+  const double* low;
+};
+
+struct Pair {
+  double high;
+  double low;
+};
+
 struct Loops {
   const char* name;
   void (*unary)(Primitive, const double* in, double* out, std::int64_t count);
@@ -73,6 +84,9 @@ struct Loops {
   /// `weights` gets each such term over sigma once more.
   Norms (*weigh)(const double* expected, const double* base, const double* sigma, double floor,
                  double* weights, std::int64_t count);
+
+  /// A dot product in about 106 bits. The parts of the result may overlap.
+  Pair (*precise_dot)(Pairs a, Pairs b, std::int64_t count);
 };
 
 const Loops& loops();

@@ -95,6 +95,7 @@ const Loops table{TWINSTEP_VARIANT_NAME,
                   tally,
                   project,
                   furthest,
-                  weigh};
+                  weigh,
+                  precise_dot};
 
 }  // namespace twinstep::TWINSTEP_VARIANT

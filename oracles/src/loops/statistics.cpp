@@ -1,4 +1,4 @@
-// How far values stray from the expected ones.
+// Sums in a fixed order: how far values stray from the expected ones, and precise dot products.
 #include "loops/variant.hpp"
 
 namespace twinstep::TWINSTEP_VARIANT {
@@ -28,6 +28,14 @@ double total(const double (&sums)[lanes]) {
   double sum = 0;
   for (const double each : sums) sum += each;
   return sum;
+}
+
+/// Adds `term` to `high`, and what that loses to `low`. It is Knuth's two-sum.
+inline void add_exactly(double term, double& high, double& low) {
+  const double sum = high + term;
+  const double taken = sum - high;
+  low += (high - (sum - taken)) + (term - taken);
+  high = sum;
 }
 
 template <class Base, class Keep>
@@ -90,6 +98,20 @@ Norms weigh(const double* expected, const double* base, const double* sigma, dou
   return norms(
       expected, sigma, floor, count, [](std::int64_t) { return 0.0; },
       [=](std::int64_t i, double weight) { weights[i] = weight; });
+}
+
+Pair precise_dot(Pairs a, Pairs b, std::int64_t count) {
+  double highs[lanes] = {};
+  double lows[lanes] = {};
+  in_lanes(count, [&](std::int64_t i, int lane) {
+    const double product = a.high[i] * b.high[i];
+    lows[lane] += __builtin_fma(a.high[i], b.high[i], -product) +
+                  (a.high[i] * b.low[i] + a.low[i] * b.high[i]);
+    add_exactly(product, highs[lane], lows[lane]);
+  });
+  Pair result{0, total(lows)};
+  for (const double high : highs) add_exactly(high, result.high, result.low);
+  return result;
 }
 
 }  // namespace twinstep::TWINSTEP_VARIANT

@@ -23,5 +23,6 @@ double furthest(const double* expected, const double* values, const double* sigm
                 std::int64_t count);
 Norms weigh(const double* expected, const double* base, const double* sigma, double floor,
             double* weights, std::int64_t count);
+Pair precise_dot(Pairs a, Pairs b, std::int64_t count);
 
 }  // namespace twinstep::TWINSTEP_VARIANT

@@ -3,6 +3,7 @@
 
 #include <core/case.hpp>
 #include <core/contract.hpp>
+#include <core/cost.hpp>
 #include <core/verdict.hpp>
 
 namespace twinstep {
@@ -36,8 +37,10 @@ struct TargetSummary {
   /// Why fewer cases ran than were asked for.
   std::string stopped;
   std::map<std::string, OutputSummary> outputs;
+  /// Cases that were too large for the oracle, so that only slices of them were judged.
+  std::int64_t sliced = 0;
   TWINSTEP_FIELDS(name, cases, passed, failed, inconclusive, skipped, errors, seconds, error_share,
-                  reasons, stopped, outputs)
+                  reasons, stopped, outputs, sliced)
 };
 
 void count_case(TargetSummary& target, const Judgement& judgement);
@@ -62,6 +65,8 @@ struct Finding {
 };
 
 Finding finding_of(std::string target, const Case& subject, Failure failure);
+/// That of its failure, after the kernel at fault if that is not the target itself.
+std::string title_of(const Finding& finding);
 /// Counts one more case that a finding explains.
 void count_repeat(Finding& finding, const Failure& failure);
 
@@ -74,6 +79,38 @@ struct KnownFinding {
   TWINSTEP_FIELDS(kind, kernel, reason, count)
 };
 
+struct OutputAnswer {
+  CallKind call = CallKind::forward_backward;
+  std::string name;
+  Equivalence answer = Equivalence::unknown;
+  TWINSTEP_FIELDS(call, name, answer)
+};
+
+/// How the graph of a composed target compares with its reference's, and what that rests on.
+struct Verification {
+  std::string target;
+  Equivalence answer = Equivalence::unknown;  ///< The worst of its outputs'.
+  std::vector<OutputAnswer> outputs;
+  std::vector<std::string> sizes;
+  std::vector<std::string> rounded_constants;
+  std::vector<std::string> kernels;  ///< Each is taken to compute its reference.
+  std::vector<std::string> one_way;
+  std::vector<std::string> other_choices;
+  TWINSTEP_FIELDS(target, answer, outputs, sizes, rounded_constants, kernels, one_way,
+                  other_choices)
+};
+
+/// It has times from a GPU, or counts from the emulator.
+struct Benchmark {
+  std::string target;
+  Choices choices;
+  DType dtype = f32;
+  std::map<std::string, double> milliseconds;  ///< By call: the median.
+  std::vector<KernelCost> kernels;
+  KernelCost total;
+  TWINSTEP_FIELDS(target, dtype, milliseconds, kernels, total)
+};
+
 struct RunSummary {
   std::uint64_t seed = 0;
   std::string device;       ///< "gpu" or "emulator".
@@ -83,6 +120,11 @@ struct RunSummary {
   std::vector<TargetSummary> targets;
   std::vector<Finding> findings;
   std::vector<KnownFinding> known;
+  std::vector<Verification> verifications;
+  /// Whether the verifications are the result, and no cases were run beside them.
+  bool needs_answers = false;
+  std::vector<Benchmark> benchmarks;
+  std::string imported;  ///< The file that `import` stored.
 };
 
 enum class ExitCode {

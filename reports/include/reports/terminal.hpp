@@ -14,9 +14,17 @@ bool is_dim(const Choice& choice);
 /// From cause to remedy: title, first wrong element, source line, case, replay command.
 std::string describe(const Finding& finding);
 std::string describe(const TargetSummary& target);
+/// Why cases neither passed nor failed. It is part of the above.
+std::string describe_reasons(const TargetSummary& target);
 /// For each output: how often it was inconclusive, and how small an error would have been noticed.
 std::string describe_outputs(const TargetSummary& target);
 std::string describe(const Listing& listing);
+/// One line.
+std::string describe(const Verification& verification);
+/// The answer for each output, and what the answers rest on.
+std::string describe_grounds(const Verification& verification);
+std::string describe(const Benchmark& benchmark);
+std::string describe_side_by_side(const Benchmark& a, const Benchmark& b);
 /// The known findings that applied, and the closing line.
 std::string describe_ending(const RunSummary& summary);
 /// The calls of a stored case with their tensors, and the outputs of the one that failed.

@@ -11,12 +11,8 @@
 
 namespace twinstep {
 
-/// The most elements in one tensor: 2 GiB in fp64.
-inline constexpr std::int64_t max_elements = std::int64_t{1} << 28;
-
 /// Throws UsageError outside a reference.
 Building& building();
-StringId intern(Graph& graph, std::string_view string);
 
 /// Marks an op as in progress. If the user called it, new nodes get the user's line.
 class OpCall {
@@ -72,6 +68,9 @@ Tensor sum_to(Tensor gradient, const Shape& shape);
 Tensor padded(Tensor x, int axis, Dim start, Dim size);
 /// A softmax over the last axis that gives zeros for a row of -inf.
 Tensor masked_softmax(Tensor scores);
+/// The left operand of a product, for the gradient of the right one. If it holds attention's
+/// probabilities, flash kernels compute them again, with errors of their own.
+Tensor as_backward_has_it(Tensor operand);
 /// `variance`, with the first-order error that a running mean leaves in it, as in Welford's method.
 /// `drift` is the difference between two roundings of the mean.
 Tensor with_drift(Tensor variance, Tensor drift);
@@ -100,8 +99,6 @@ Tensor at_kink(Tensor usual, Tie tie, Other other) {
 /// What a call knows of itself, and a graph does not.
 enum class Mode { training, overflowed };
 Tensor if_mode(Mode mode, Tensor holds, Tensor otherwise);
-/// Turns each `if_mode` of a graph into a view of the input that applies.
-void resolve_modes(Graph& graph, bool training, bool overflowed);
 
 // Each family lists its ops, so that a stored graph can name them.
 using OpFamily = std::vector<const Op*>;

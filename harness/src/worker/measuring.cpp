@@ -1,0 +1,32 @@
+#include "worker/measuring.hpp"
+
+#include <emulator/costs.hpp>
+
+namespace twinstep {
+
+Measuring::Measuring(Device& device)
+    : device_(device), start_(device.make_event()), end_(device.make_event()) {
+  if (device.is_emulator()) {
+    emulator::start_counting();
+  } else {
+    // Poisoning memory twice the size of the cache leaves nothing else in it.
+    const Allocation flush(device, "flush", 2 * device.l2_bytes());
+  }
+  device.wait_for_fills();
+  device.record(start_);
+}
+
+protocol::Measurement Measuring::finish() {
+  protocol::Measurement measured;
+  if (!device_.is_stuck()) {
+    device_.record(end_);
+    measured.milliseconds = device_.milliseconds_between(start_, end_);
+  }
+  if (!device_.is_emulator()) return measured;
+  for (const auto& [name, cost] : emulator::stop_counting())
+    measured.costs.push_back(
+        {name, cost.launches, cost.bytes, cost.operations, cost.uncoalesced, cost.bank_conflicts});
+  return measured;
+}
+
+}  // namespace twinstep

@@ -25,12 +25,19 @@ if(TWINSTEP_WERROR)
     "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings;-Xcompiler=-Werror>")
 endif()
 
+# It pays from about six sources up.
+function(twinstep_precompile name)
+  target_precompile_headers(${name} PRIVATE
+    "$<$<COMPILE_LANGUAGE:CXX>:${PROJECT_SOURCE_DIR}/cmake/common_headers.hpp>")
+endfunction()
+
 # One top-level folder as a static library. Its users see only its include/ folder.
 function(twinstep_library name)
   add_library(twinstep_${name} STATIC ${ARGN})
   add_library(twinstep::${name} ALIAS twinstep_${name})
   target_include_directories(twinstep_${name} PUBLIC include PRIVATE src)
   target_link_libraries(twinstep_${name} PRIVATE fmt::fmt)
+  twinstep_precompile(twinstep_${name})
   # Or position-independent code would inline none of its own exported functions.
   target_compile_options(twinstep_${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
 endfunction()

@@ -11,7 +11,9 @@ find_program(TWINSTEP_CCACHE ccache)
 if(TWINSTEP_CCACHE)
   foreach(language C CXX CUDA)
     if(NOT DEFINED CMAKE_${language}_COMPILER_LAUNCHER)
-      set(CMAKE_${language}_COMPILER_LAUNCHER ${TWINSTEP_CCACHE})
+      # Without these settings, it caches nothing that uses a precompiled header.
+      set(CMAKE_${language}_COMPILER_LAUNCHER
+        env CCACHE_SLOPPINESS=pch_defines,time_macros ${TWINSTEP_CCACHE})
     endif()
   endforeach()
 endif()

@@ -24,3 +24,4 @@ set_target_properties(twinstep_emulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${TW
 
 add_subdirectory(stand_ins)
 add_subdirectory(probe)
+twinstep_precompile(twinstep_emulator)

@@ -77,3 +77,7 @@ add_executable(twinstep src/main.cpp)
 target_link_libraries(twinstep PRIVATE twinstep_harness CLI11::CLI11)
 set_target_properties(twinstep PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${TWINSTEP_BIN_DIR})
 add_dependencies(twinstep twinstep-worker twinstep_stand_ins bundled_module)
+
+foreach(name twinstep_harness twinstep-worker twinstep)
+  twinstep_precompile(${name})
+endforeach()

@@ -8,7 +8,7 @@ build_packages=(
   libzstd-dev nlohmann-json3-dev
 )
 test_packages=(gdb python3-h5py)
-lint_packages=(clang-format clang-tidy shellcheck)
+lint_packages=(clang-format shellcheck)
 python_linters=(mypy==2.5.0 ruff==0.17.8)
 fuzz_packages=(clang libclang-rt-dev)
 
@@ -54,7 +54,14 @@ need_python() {
 }
 
 # Formats differ between versions, so the one that the sources were formatted with comes first.
-llvm_tool() { command -v "$1-14" || command -v "$1"; }
+clang_format() { command -v clang-format-14 || command -v clang-format; }
+
+# From version 22 it leaves system headers alone, which makes it several times faster.
+need_clang_tidy() {
+  tidy_suffix=
+  if apt-cache show clang-tidy-22 &>/dev/null; then tidy_suffix=-22; fi
+  need_packages "clang-tidy$tidy_suffix" "clang$tidy_suffix"
+}
 
 # NVIDIA's Python packages hold the toolkit's files, but not the links that nvcc and CMake look for.
 fetch_toolkit() {

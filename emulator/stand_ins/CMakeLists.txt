@@ -52,3 +52,7 @@ foreach(library status IN ZIP_LISTS refused_libraries refused_statuses)
     twinstep_stand_in(${library} LIKE ${TWINSTEP_REAL_${library}} STATUS ${status})
   endif()
 endforeach()
+
+foreach(library cudart cublas_lt cublas)
+  twinstep_precompile(twinstep_${library}_stand_in)
+endforeach()

@@ -119,6 +119,7 @@ std::optional<std::string> Constraints::first_broken(const Choices& choices) con
 
 bool Constraints::repair(Choices& choices, const Pins& fixed, std::uint64_t seed) const {
   std::vector<const Rule*> left;
+  left.reserve(rules_.size());
   for (const Rule& rule : rules_) left.push_back(&rule);
   while (!left.empty()) {
     // Rules that share no free choice are solved apart, or each would multiply the others' work.

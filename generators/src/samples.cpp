@@ -58,7 +58,7 @@ class Sampler {
                      [&](const Choice& each) { return each.name == size.name; }) -
         sizes_.begin();
     if (is_short(size))
-      return size.low + std::fmod(static_cast<double>(1 + index + index * rank / 2 * 2),
+      return size.low + std::fmod(static_cast<double>(1 + index + (index * rank & ~1ULL)),
                                   size.high - size.low + 1);
     return std::max(size.low - 1, 0.0) +
            unequal[(rank + (index == 0 ? 0 : derive(seed_, index))) % std::size(unequal)];
@@ -104,10 +104,11 @@ class Sampler {
 
   /// Host code that works in chunks, or picks a path by size, shows only here.
   void add_large(const Choice& large) {
-    for (double value = large.high; value > large.low; value = std::floor(value / 2)) {
+    for (auto value = static_cast<std::int64_t>(large.high); value > large.low; value /= 2) {
       const std::optional<Choices> choices =
           settle(derive(seed_, large.name) / 2, [&](const Choice& size) {
-            return size.name == large.name ? value : size.low + (is_short(size) ? 0 : 1);
+            return size.name == large.name ? static_cast<double>(value)
+                                           : size.low + (is_short(size) ? 0 : 1);
           });
       if (choices && work_at(*choices) <= most_work) return add(choices, 1);
     }

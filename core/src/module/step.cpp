@@ -30,6 +30,7 @@ const abi::TensorSpec& tensor_spec(const abi::InstanceSpec& instance, std::strin
   const abi::TensorSpec* tensor = find_tensor(instance, name);
   if (tensor == nullptr) {
     std::vector<std::string> known;
+    known.reserve(instance.tensors.size());
     for (const abi::TensorSpec& each : instance.tensors) known.push_back(each.name);
     throw UsageError(text("there is no tensor '{}'; {}", name, suggest(name, known)));
   }

@@ -103,8 +103,10 @@ const Instruction* run_mbarrier(Warp& warp, const Instruction* instruction) {
   const bool arrives =
       operation == arrive || operation == arrive_and_drop || operation >= arrive_after_copies;
   const auto row = [&](std::size_t slot) -> Row& { return warp.row(instruction->slots[slot]); };
+  // NOLINTBEGIN(performance-unnecessary-copy-initialization): a result may overwrite them.
   const Row low = row(address_low);
   const Row high = row(address_high);
+  // NOLINTEND(performance-unnecessary-copy-initialization)
   Span span;
   for (Mask left = warp.active; left != 0;) {
     const Wide address = address_of(*instruction, low, high, first_lane(left));

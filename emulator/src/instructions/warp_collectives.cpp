@@ -83,6 +83,7 @@ struct WholeShuffle {
     Row sources;
     Row valid;
     find_sources<Which>(row(lane_operand), row(limits), sources, valid);
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the result may overwrite it.
     const Row values = row(value);
     Processor::permute(row(shuffled), reinterpret_cast<const std::byte*>(values.words), sources);
     row(in_range) = valid;

@@ -91,6 +91,7 @@ void check_names(const LocatedTarget& target, const Survey& found) {
              target.reference));
   }
   std::vector<std::string> tensors;
+  tensors.reserve(contract.storage.size());
   for (const StorageRule& rule : contract.storage) tensors.push_back(rule.tensors);
   for (const StrideRule& rule : contract.strides) tensors.push_back(rule.tensors);
   for (const AlignmentRule& rule : contract.alignment) tensors.push_back(rule.tensors);

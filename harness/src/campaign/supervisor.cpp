@@ -125,6 +125,7 @@ class Supervisor {
   /// Waits a moment, and takes the results that are ready.
   void gather() {
     std::vector<pollfd> watched;
+    watched.reserve(seats_.size());
     for (const Seat& seat : seats_)
       watched.push_back({seat.case_index ? seat.judge->descriptor() : -1, POLLIN, 0});
     poll(watched.data(), watched.size(), tick_milliseconds);

@@ -118,7 +118,8 @@ Judgement Verifier::check(const Case& subject, CallKind kind) {
       judgement = unjudged(answer == Equivalence::different ? Verdict::fail : Verdict::pass, {});
   }
   judgement.evidence = std::move(point.evidence);
-  if ((judgement.failure = std::move(point.failure))) {
+  judgement.failure = std::move(point.failure);
+  if (judgement.failure) {
     judgement.failure->call = kind;
     judgement.failure->moment = spell(kind);
   }

@@ -35,6 +35,7 @@ int fork_bound_to_parent() {
     dup2(*command.output, STDERR_FILENO);
   }
   std::vector<char*> words;
+  words.reserve(command.words.size() + 1);
   for (const std::string& word : command.words) words.push_back(const_cast<char*>(word.c_str()));
   words.push_back(nullptr);
   execvp(words[0], words.data());

@@ -47,7 +47,7 @@ void error_function(const double* __restrict in, double* __restrict out, std::in
     for (std::int64_t i = 0; i < size; ++i)
       out[i] = table.value[points[i]] + table.slope[points[i]] * out[i];
     for (std::int64_t i = 0; i < size; ++i)
-      out[i] = in[i] != in[i] ? in[i] : __builtin_copysign(out[i], in[i]);
+      out[i] = __builtin_isnan(in[i]) != 0 ? in[i] : __builtin_copysign(out[i], in[i]);
   }
 }
 

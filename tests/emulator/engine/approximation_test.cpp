@@ -129,6 +129,7 @@ TEST_F(Approximations, OfHalvesAndDoubles) {
 /// other.
 TEST_F(Approximations, GiveTheSameBitsWithEveryInstructionSet) {
   std::vector<Inputs> inputs;
+  inputs.reserve(20000);
   for (Bits index = 0; index < 20000; ++index)
     inputs.push_back({index * 0x3471F % 0xFFFFFFFF, index * 0x9E3779B9 % 0xFFFFFFFF});
   Bits digest = 0;

@@ -45,6 +45,7 @@ constexpr std::array<IntegerType, 8> integers = {{{"u8", 8},
 
 std::vector<Inputs> every_half() {
   std::vector<Inputs> inputs;
+  inputs.reserve(0x10000);
   for (Bits pattern = 0; pattern < 0x10000; ++pattern)
     inputs.push_back({pattern, pattern ^ 0x5555});
   return inputs;

@@ -3,7 +3,7 @@ set(HDF5_USE_STATIC_LIBRARIES ON)
 find_package(HDF5 1.10 REQUIRED COMPONENTS C)
 find_library(TWINSTEP_XXHASH xxhash REQUIRED)
 
-twinstep_library(corpus src/hdf5_file.cpp src/reproducer.cpp src/stored_case.cpp
+twinstep_library(corpus src/entries.cpp src/hdf5_file.cpp src/reproducer.cpp src/stored_case.cpp
   src/tensor_file.cpp)
 target_include_directories(twinstep_corpus SYSTEM PRIVATE ${HDF5_C_INCLUDE_DIRS})
 target_link_libraries(twinstep_corpus

@@ -9,6 +9,7 @@ twinstep_library(generators
   src/expression.cpp
   src/integers.cpp
   src/layouts.cpp
+  src/mutation.cpp
   src/resizing.cpp
   src/samples.cpp
   src/shrink_choices.cpp

@@ -1,6 +1,9 @@
 find_package(CLI11 2.1 REQUIRED)
 find_library(TWINSTEP_DW dw REQUIRED)
 find_library(TWINSTEP_ELF elf REQUIRED)
+file(GLOB clang_runtimes /usr/lib/llvm-*/lib/clang/*/lib/* /usr/lib*/clang/*/lib/*)
+find_library(TWINSTEP_LIBFUZZER REQUIRED HINTS ${clang_runtimes}
+  NAMES libclang_rt.fuzzer_no_main-${CMAKE_SYSTEM_PROCESSOR}.a libclang_rt.fuzzer_no_main.a)
 
 # What the command line and the worker share.
 add_library(twinstep_process STATIC
@@ -19,6 +22,7 @@ add_executable(twinstep-worker
   src/worker/allocation.cpp
   src/worker/backtraces.cpp
   src/worker/device.cpp
+  src/worker/feedback.cpp
   src/worker/host.cpp
   src/worker/instance.cpp
   src/worker/launches.cpp
@@ -39,8 +43,16 @@ add_library(twinstep_harness STATIC
   src/campaign/findings.cpp
   src/campaign/imported_case.cpp
   src/campaign/judge.cpp
+  src/campaign/mutation.cpp
   src/campaign/prepare.cpp
   src/campaign/supervisor.cpp
+  src/fuzz/engine.cpp
+  src/fuzz/frontier.cpp
+  src/fuzz/fuzzing.cpp
+  src/fuzz/ledger.cpp
+  src/fuzz/recurrence.cpp
+  src/fuzz/slice.cpp
+  src/fuzz/slurm.cpp
   src/judge/bitwise.cpp
   src/judge/culprit.cpp
   src/judge/kernels.cpp
@@ -60,9 +72,12 @@ add_library(twinstep_harness STATIC
   src/verbs/bench.cpp
   src/verbs/doctor.cpp
   src/verbs/exec.cpp
+  src/verbs/fuzz.cpp
   src/verbs/import.cpp
   src/verbs/list.cpp
+  src/verbs/mutate.cpp
   src/verbs/replay.cpp
+  src/verbs/report.cpp
   src/verbs/run.cpp
   src/verbs/shared_flags.cpp
   src/verbs/show.cpp
@@ -71,7 +86,7 @@ target_compile_definitions(twinstep_harness PUBLIC TWINSTEP_VERSION="${PROJECT_V
 target_include_directories(twinstep_harness PRIVATE ${PROJECT_SOURCE_DIR}/emulator/include)
 target_link_libraries(twinstep_harness
   PUBLIC twinstep_process twinstep::generators twinstep::oracles twinstep::reports
-  PRIVATE twinstep::corpus nlohmann_json::nlohmann_json ${TWINSTEP_DW})
+  PRIVATE twinstep::corpus nlohmann_json::nlohmann_json ${TWINSTEP_DW} ${TWINSTEP_LIBFUZZER} Threads::Threads)
 
 add_executable(twinstep src/main.cpp)
 target_link_libraries(twinstep PRIVATE twinstep_harness CLI11::CLI11)

@@ -1,8 +1,17 @@
 twinstep_library(reports
   src/benchmark_text.cpp
+  src/charts.cpp
+  src/exploration.cpp
+  src/exploration_text.cpp
+  src/finding.cpp
   src/finding_text.cpp
+  src/html.cpp
   src/json.cpp
+  src/junit.cpp
+  src/lcov.cpp
+  src/markup.cpp
   src/progress_line.cpp
+  src/records.cpp
   src/structure_text.cpp
   src/summary.cpp
   src/summary_text.cpp)

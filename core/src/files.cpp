@@ -1,42 +1,95 @@
-#include <core/files.hpp>
-
 #include <core/errors.hpp>
+#include <core/files.hpp>
 #include <core/text.hpp>
 
-#include <cerrno>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
 #include <fstream>
 #include <random>
+#include <sstream>
 
 namespace twinstep {
 
 namespace fs = std::filesystem;
 
-void replace_file(const fs::path& path, const std::function<void(const fs::path&)>& write) {
+namespace {
+
+/// A file that has no name until it is whole, so that a killed writer leaves nothing behind.
+class UnnamedFile {
+ public:
+  explicit UnnamedFile(const fs::path& folder)
+      : descriptor_(open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0666)) {}
+  ~UnnamedFile() {
+    if (descriptor_ >= 0) close(descriptor_);
+  }
+  UnnamedFile(const UnnamedFile&) = delete;
+  UnnamedFile& operator=(const UnnamedFile&) = delete;
+
+  /// Some file systems, such as NFS, have none.
+  bool exists() const { return descriptor_ >= 0 && fs::exists(path()); }
+  fs::path path() const { return text("/proc/self/fd/{}", descriptor_); }
+  void name(const fs::path& to) const {
+    if (linkat(AT_FDCWD, path().c_str(), AT_FDCWD, to.c_str(), AT_SYMLINK_FOLLOW) != 0)
+      throw std::system_error(errno, std::generic_category());
+  }
+
+ private:
+  int descriptor_;
+};
+
+}  // namespace
+
+void replace_file(const fs::path& path, const std::function<void(std::ostream&)>& write) {
   // Process numbers repeat across the machines that share a file system.
   const fs::path temporary = text("{}.{:08x}.tmp", path.string(), std::random_device()());
   try {
     if (path.has_parent_path()) fs::create_directories(path.parent_path());
-    write(temporary);
+    const UnnamedFile unnamed(path.has_parent_path() ? path.parent_path() : ".");
+    std::ofstream file(unnamed.exists() ? unnamed.path() : temporary, std::ios::binary);
+    if (file) write(file);
+    if (file) file.close();
+    if (!file) throw std::system_error(errno, std::generic_category());
+    if (unnamed.exists()) unnamed.name(temporary);
     fs::rename(temporary, path);
   } catch (const std::exception& error) {
     std::error_code ignored;
     fs::remove(temporary, ignored);
     const auto* system = dynamic_cast<const std::system_error*>(&error);
-    throw UsageError(text("cannot write {}: {}; choose another path", path.string(),
-                          system != nullptr ? system->code().message() : error.what()));
+    const bool is_full =
+        system != nullptr && (system->code().value() == ENOSPC || system->code().value() == EDQUOT);
+    throw UsageError(text("cannot write {}: {}; {}", path.string(),
+                          system != nullptr ? system->code().message() : error.what(),
+                          is_full ? "make room there" : "choose another path"));
   }
 }
 
 void write_text_file(const fs::path& path, std::string_view content) {
-  const auto write = [&](const fs::path& to) {
-    std::ofstream file(to, std::ios::app);
-    file << content << std::flush;
-    if (!file) throw std::system_error(errno, std::generic_category());
-  };
-  if (path == "-") return write("/dev/stdout");
   std::error_code ignored;
-  if (fs::is_other(path, ignored) || path.parent_path() == "/dev") return write(path);
-  replace_file(path, write);
+  if (path != "-" && !fs::is_other(path, ignored) && path.parent_path() != "/dev")
+    return replace_file(path, [&](std::ostream& file) { file << content; });
+  std::ofstream file(path == "-" ? "/dev/stdout" : path, std::ios::app);
+  if (!(file << content << std::flush)) throw std::system_error(errno, std::generic_category());
+}
+
+std::optional<std::string> read_file(const fs::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file) return {};
+  std::ostringstream content;
+  content << file.rdbuf();
+  return std::move(content).str();
+}
+
+std::vector<fs::path> files_in(const fs::path& folder, std::string_view extension) {
+  std::vector<fs::path> paths;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    if (entry.path().extension() == extension && entry.is_regular_file(ignored))
+      paths.push_back(entry.path());
+  }
+  std::sort(paths.begin(), paths.end());
+  return paths;
 }
 
 }  // namespace twinstep

@@ -1,3 +1,4 @@
+#include <corpus/entries.hpp>
 #include <corpus/reproducer.hpp>
 
 #include <core/files.hpp>
@@ -8,6 +9,7 @@
 
 #include <cstring>
 #include <fstream>
+#include <random>
 
 namespace twinstep {
 namespace {
@@ -109,42 +111,53 @@ Reproducer read_contents(const Hdf5Reader& file) {
   return result;
 }
 
+void write_contents(const fs::path& path, const Reproducer& reproducer) {
+  const Case& subject = reproducer.subject;
+  Hdf5Writer file(path);
+  file.attribute("format", "twinstep reproducer");
+  file.attribute("format_version", format_version);
+  for (const auto& [name, field] : text_attributes) file.attribute(name, reproducer.*field);
+  file.attribute("seed", reproducer.seed);
+  file.attribute("reference", subject.model.reference);
+  file.attribute("modules", document_of(reproducer.modules));
+  file.attribute("dtype", std::string(spell(subject.dtype)));
+  file.attribute("schedule_seed", subject.seeds.schedule);
+  file.attribute("arithmetic_seed", subject.seeds.arithmetic);
+  file.attribute("target_seed", subject.target_seed);
+  file.attribute("sm_count", subject.sm_count);
+  file.attribute("earlier_cases", subject.earlier.size());
+  file.attribute("against", reproducer.against);
+  file.attribute("content_hash", content_hash(subject));
+  file.document("finding", document_of(reproducer.failure));
+  write_case(file, "", subject);
+  if (!subject.earlier.empty()) file.group("earlier");
+  for (std::size_t index = 0; index < subject.earlier.size(); ++index) {
+    const Case& earlier = subject.earlier[index];
+    file.group(earlier_prefix(index));
+    file.document(earlier_prefix(index) + "settings",
+                  document_of(CaseSettings{earlier.dtype, earlier.seeds, earlier.target_seed}));
+    write_case(file, earlier_prefix(index), earlier);
+  }
+  for (const auto& [group, field] : evidence_groups) {
+    file.group(group);
+    for (const auto& [name, array] : reproducer.evidence.*field)
+      file.array(text("{}/{}", group, name), array);
+  }
+  file.finish();
+}
+
 }  // namespace
 
 void write_reproducer(const fs::path& path, const Reproducer& reproducer) {
-  replace_file(path, [&](const fs::path& temporary) {
-    const Case& subject = reproducer.subject;
-    Hdf5Writer file(temporary);
-    file.attribute("format", "twinstep reproducer");
-    file.attribute("format_version", format_version);
-    for (const auto& [name, field] : text_attributes) file.attribute(name, reproducer.*field);
-    file.attribute("seed", reproducer.seed);
-    file.attribute("reference", subject.model.reference);
-    file.attribute("modules", document_of(reproducer.modules));
-    file.attribute("dtype", std::string(spell(subject.dtype)));
-    file.attribute("schedule_seed", subject.seeds.schedule);
-    file.attribute("arithmetic_seed", subject.seeds.arithmetic);
-    file.attribute("target_seed", subject.target_seed);
-    file.attribute("sm_count", subject.sm_count);
-    file.attribute("earlier_cases", subject.earlier.size());
-    file.attribute("against", reproducer.against);
-    file.attribute("content_hash", content_hash(subject));
-    file.document("finding", document_of(reproducer.failure));
-    write_case(file, "", subject);
-    if (!subject.earlier.empty()) file.group("earlier");
-    for (std::size_t index = 0; index < subject.earlier.size(); ++index) {
-      const Case& earlier = subject.earlier[index];
-      file.group(earlier_prefix(index));
-      file.document(earlier_prefix(index) + "settings",
-                    document_of(CaseSettings{earlier.dtype, earlier.seeds, earlier.target_seed}));
-      write_case(file, earlier_prefix(index), earlier);
-    }
-    for (const auto& [group, field] : evidence_groups) {
-      file.group(group);
-      for (const auto& [name, array] : reproducer.evidence.*field)
-        file.array(text("{}/{}", group, name), array);
-    }
-    file.finish();
+  replace_file(path, [&](std::ostream& file) {
+    // HDF5 writes only to a file with a name, and half of one must never lie in a corpus.
+    const auto remove = [](const fs::path* staged) { std::remove(staged->c_str()); };
+    const fs::path staged =
+        fs::temp_directory_path() /
+        text("twinstep-{:08x}{:08x}.h5", std::random_device()(), std::random_device()());
+    const std::unique_ptr<const fs::path, decltype(remove)> owner(&staged);
+    write_contents(staged, reproducer);
+    file << read_file(staged).value();
   });
 }
 
@@ -171,19 +184,15 @@ Reproducer read_reproducer(const fs::path& path) {
         error.what()));
   }
   if (version == 0) throw refuse(text("is an HDF5 file but no twinstep reproducer; {}", remedy));
-  throw refuse(text("has format version {}, and this twinstep reads up to {}; upgrade twinstep",
-                    version, format_version));
+  throw TooNew(text("{} has format version {}, and this twinstep reads up to {}; upgrade twinstep",
+                    path.string(), version, format_version));
 }
 
 fs::path store_reproducer(const fs::path& corpus, const Reproducer& reproducer) {
-  std::string folder = reproducer.target;
-  std::replace_if(
-      folder.begin(), folder.end(),
-      [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; }, '-');
   const std::string hash = content_hash(reproducer.subject);
   const bool failed = !reproducer.failure.title.empty();
   fs::path path =
-      corpus / (failed ? "findings" : "imported") / folder /
+      corpus / (failed ? "findings" : "imported") / folder_name(reproducer.target) /
       text("{}-{}.h5", failed ? spell(reproducer.failure.kind) : "case", hash.substr(0, 8));
   write_reproducer(path, reproducer);
   return path;

@@ -1,4 +1,5 @@
 // Makes the calls of a case, with their tensors, from its choices.
+#include <core/errors.hpp>
 #include <core/hash.hpp>
 #include <core/text.hpp>
 
@@ -8,11 +9,27 @@
 #include "resizing.hpp"
 #include "values.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <utility>
 
 namespace twinstep {
 namespace {
+
+/// The judge and the worker each hold a copy or two of every tensor.
+void check_memory(const Model& model) {
+  constexpr double bytes_per_element = 16, gibibyte = 0x1p30;
+  static const double memory =
+      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  double needed = 0;
+  for (const Port& port : model.ports)
+    needed += bytes_per_element * static_cast<double>(element_count(shape_of(model, port)));
+  if (needed > memory)
+    throw UsageError(text(
+        "a case of {} would need {:.1f} GiB, and this machine has {:.1f}; choose smaller sizes",
+        model.reference, needed / gibibyte, memory / gibibyte));
+}
 
 class Assembler {
  public:
@@ -180,6 +197,7 @@ class Assembler {
 }  // namespace
 
 void assemble(const CaseSpace& space, Case& made) {
+  check_memory(made.model);
   const auto chosen = [&](const char* name) {
     return static_cast<std::uint64_t>(find_choice(made.choices, name)->value);
   };

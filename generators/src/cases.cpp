@@ -13,6 +13,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 namespace twinstep {
 namespace {
@@ -234,6 +235,37 @@ std::optional<Case> CaseGenerator::redraw(const ChoiceValues& wishes, std::uint6
       return changes ? std::optional(drawer(choice, style)) : std::nullopt;
     };
   });
+}
+
+std::optional<Case> CaseGenerator::outline(const Recipe& recipe) const {
+  const auto recalled = [&](const Choice& choice, Style = {}) {
+    const auto typed = recipe.find(choice.name);
+    if (typed == recipe.end()) return choice.simplest;
+    if (choice.kind == ChoiceKind::option)
+      return parse_choice(choice, typed->second).value_or(choice.simplest);
+    const double number = std::strtod(typed->second.c_str(), nullptr);
+    return std::isfinite(number) ? nearest_allowed(choice, number) : choice.simplest;
+  };
+  std::optional<Case> made = settle_model(
+      space_, simplest_, 0, [&](const Choices&, const Choice& choice) { return recalled(choice); },
+      [&](const Model& model, Choices& choices) {
+        fit_largest_budget(model, choices, space_.pins);
+      });
+  if (made) complete_choices(space_, *made, recalled);
+  return made && keeps_pins(space_.pins, made->choices) ? made : std::nullopt;
+}
+
+std::optional<Case> CaseGenerator::recall(const Recipe& recipe) const {
+  std::optional<Case> made = outline(recipe);
+  if (!made) return {};
+  if (wants_resizing(made->choices)) {
+    if (auto resized = resize(space_, made->model, made->choices, nullptr))
+      made->resized.push_back(std::move(*resized));
+    if (made->resized.empty() || !is_within_largest_budget(made->resized.front()))
+      give_up_resizing(*made);
+  }
+  assemble(space_, *made);
+  return made;
 }
 
 std::optional<Choices> CaseGenerator::settle(

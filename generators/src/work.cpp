@@ -50,6 +50,15 @@ double budget_growth(const Graph& graph) {
   return std::max(static_cast<double>(graph.nodes.size()) / usual_nodes, 1.0);
 }
 
+bool is_within_largest_budget(const Model& model) {
+  return work_of(model.graph, model.choices) <= most_work * budget_growth(model.graph);
+}
+
+void fit_largest_budget(const Model& model, Choices& choices, const Pins& fixed) {
+  if (work_of(model.graph, choices) > most_work * budget_growth(model.graph))
+    fit_budget(model, choices, fixed, Drawer(0));
+}
+
 void fit_budget(const Model& model, Choices& choices, const Pins& fixed, const Drawer& drawer) {
   const Graph& graph = model.graph;
   const double growth = budget_growth(graph);

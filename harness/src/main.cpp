@@ -37,6 +37,38 @@ class CommandLine {
     word("--for", options_.duration, "TIME", "Run for this long in all, such as 90s or 8h");
     choice_flags("Pin a choice");
     seed_flags();
+    shard_flags();
+    corpus_flag();
+    checking_flags();
+
+    begin("fuzz", "Search by coverage, and keep a corpus from run to run", fuzz_verb);
+    operands("TARGET", "Names or patterns; by default the modules' own, or else the bundled ones");
+    module_flags();
+    word("--for", options_.duration, "TIME", "Run for this long in all, such as 90s or 8h (10m)");
+    number("--cases", options_.cases, 0, "At most so many cases for each target");
+    choice_flags("Pin a choice");
+    seed_flags();
+    shard_flags();
+    number("--slurm", options_.slurm, 1,
+           "Submit N shards as a job array, and a job that merges their reports");
+    corpus_flag();
+    checking_flags();
+    lcov_flag();
+
+    begin("report", "Merge the shards of a campaign into one report", report_verb);
+    operands("DIR", "Corpora")->required();
+    word("--campaign", options_.campaign, "NAME", "By default the latest");
+    report_flags();
+    lcov_flag();
+
+    begin("mutate", "Plant faults in a target's PTX, and count how many the checks catch",
+          mutate_verb);
+    operands("TARGET", "Names or patterns")->required();
+    module_flags();
+    number("--mutants", options_.mutants, 1, "For each target (200)");
+    number("--cases", options_.cases, 0, "Generated cases, besides the corpus's entries (200)");
+    choice_flags("Pin a choice");
+    seed_flags();
     corpus_flag();
     checking_flags();
 
@@ -73,7 +105,7 @@ class CommandLine {
     corpus_flag();
     word("--known", options_.known, "FILE", "Findings that are counted but do not fail the run");
     verb_->add_flag("--fail-fast", options_.fail_fast, "Stop at the first finding");
-    json_flag();
+    report_flags();
 
     begin("bench", "Time a step on a GPU, or count its costs on the emulator", bench_verb);
     operands("TARGET", "Names or patterns")->required();
@@ -215,13 +247,29 @@ class CommandLine {
     word("--corpus", options_.corpus, "DIR", "Where files are stored (twinstep-corpus)");
   }
   void json_flag() { word("--json", options_.json, "FILE", "Also write the report as JSON"); }
+  void report_flags() {
+    json_flag();
+    word("--junit", options_.junit, "FILE", "Also write it as JUnit XML");
+    word("--html", options_.html, "FILE", "Also write it as one HTML page");
+  }
+
+  void lcov_flag() {
+    word("--lcov", options_.lcov, "FILE", "Also write the kernels' line coverage");
+  }
+
+  void shard_flags() {
+    word("--shard", options_.shard, "I/N", "Do the Ith of N parts of a campaign, from 1");
+    word("--campaign", options_.campaign, "NAME",
+         "What the shards have in common; it also gives the seed");
+  }
+
   void checking_flags() {
     device_flags();
     word("--checks", options_.checks, "all|bounds|none", "The emulator's checks (all)");
     word("--known", options_.known, "FILE", "Findings that are counted but do not fail the run");
     word("--timeout", options_.timeout, "TIME", "When a call counts as hung (30s; none for exec)");
     verb_->add_flag("--fail-fast", options_.fail_fast, "Stop at the first finding");
-    json_flag();
+    report_flags();
   }
 
   CLI::App app_;

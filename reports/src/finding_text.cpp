@@ -113,6 +113,14 @@ std::string describe(const Finding& finding) {
         row("note",
             "it did not recur in a fresh process: it depends on chance, or on a case long before");
   }
+  if (finding.status) {
+    const Recurrence& seen = finding.recurrence;
+    lines += row("status", text("{}{}", spell(*finding.status),
+                                finding.status == FindingStatus::flaky
+                                    ? text(": it failed {} of {} runs", seen.failures, seen.runs)
+                                    : ""));
+  }
+  if (!failure.title.empty()) lines += row("--known", known_line_of(finding));
   return lines + row("replay", finding.replay_command);
 }
 

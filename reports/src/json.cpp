@@ -30,6 +30,10 @@ Json to_object(const Finding& finding) {
     if (is_dim(choice)) object["dims"][choice.name] = choice.integer();
     object["choices"][choice.name] = value_of(choice);
   }
+  object["signature"] = finding.signature;
+  object["status"] = json::from(finding.status);
+  object["recurrence"] = json::from(finding.recurrence);
+  object["known_line"] = known_line_of(finding);
   object["count"] = finding.count;
   object["recurs"] = finding.recurs;
   object["earlier_cases"] = finding.earlier.size();
@@ -59,6 +63,21 @@ std::string to_json(const RunSummary& summary) {
     Json& object = document["benchmarks"].emplace_back(json::from(benchmark));
     for (const Choice& choice : benchmark.choices)
       object["choices"][choice.name] = value_of(choice);
+  }
+  document["fixed"] = Json::array();
+  for (const Finding& finding : summary.fixed) document["fixed"].push_back(to_object(finding));
+  document["notes"] = summary.notes;
+  if (summary.mutation) document["mutation"] = json::from(*summary.mutation);
+  if (!summary.trend.empty()) document["campaign"] = summary.campaign;
+  if (!summary.trend.empty()) document["trend"] = json::from(summary.trend);
+  if (const auto [reached, total] = count_of(summary.lines); total > 0) {
+    Json& coverage = document["coverage"] = {
+        {"lines", total}, {"reached", reached}, {"never_reached", Json::array()}};
+    for (const auto& [path, lines] : summary.lines) {
+      for (const KernelLine& line : lines) {
+        if (!line.reached) coverage["never_reached"].push_back(text("{}:{}", path, line.number));
+      }
+    }
   }
   if (!summary.imported.empty()) document["imported"] = summary.imported;
   return json::dump(document, 2) + "\n";

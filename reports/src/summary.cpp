@@ -3,6 +3,7 @@
 #include <core/text.hpp>
 
 #include <algorithm>
+#include <bit>
 
 namespace twinstep {
 
@@ -10,7 +11,12 @@ namespace {
 
 /// Each case's figure rests on a few noisy runs, so the very smallest is partly luck.
 constexpr std::size_t cases_to_notice = 5;
-constexpr std::size_t most_other_symptoms = 8;
+
+/// From one past a power of two up to the next.
+std::string range_of(std::int64_t size) {
+  const std::uint64_t end = std::bit_ceil(static_cast<std::uint64_t>(size));
+  return size <= 2 ? std::to_string(size) : text("{}-{}", end / 2 + 1, end);
+}
 
 void count_output(OutputSummary& output, const Scrutiny& scrutiny, DType dtype) {
   ++output.judged;
@@ -27,32 +33,27 @@ void count_output(OutputSummary& output, const Scrutiny& scrutiny, DType dtype) 
 
 }  // namespace
 
-Finding finding_of(std::string target, const Case& subject, Failure failure) {
-  Finding finding{std::move(target), std::move(failure), subject.choices, {}, 1, true, {}, {}};
-  for (const Case& earlier : subject.earlier) finding.earlier.push_back(earlier.choices);
-  return finding;
-}
-
-std::string title_of(const Finding& finding) {
-  const Failure& failure = finding.failure;
-  return failure.culprit.empty() || failure.culprit == finding.target
-             ? failure.title
-             : text("{}: {}", failure.culprit, failure.title);
-}
-
-void count_repeat(Finding& finding, const Failure& failure) {
-  ++finding.count;
-  std::vector<std::string>& others = finding.also_seen_as;
-  if (same_finding(finding.failure, failure) || others.size() == most_other_symptoms) return;
-  std::string line = text("{}: {}", spell(failure.kind), failure.title);
-  if (!failure.locations.empty()) line += text(" ({})", file_name(failure.locations[0]));
-  if (std::find(others.begin(), others.end(), line) == others.end())
-    others.push_back(std::move(line));
+void add_progress(TargetSummary& target, Milestone point) {
+  constexpr std::size_t most_points = 200;
+  std::vector<Milestone>& points = target.progress;
+  if (!points.empty() && points.back().features == point.features &&
+      points.back().lines == point.lines)
+    return;
+  std::size_t index = 0;
+  if (points.size() == most_points)
+    std::erase_if(points, [&](const Milestone&) { return index++ % 2 == 1; });
+  points.push_back(point);
 }
 
 void count_case(TargetSummary& target, const Judgement& judgement) {
   ++target.cases;
   target.sliced += judgement.sliced ? 1 : 0;
+  const bool passed = judgement.verdict == Verdict::pass,
+             failed = judgement.verdict == Verdict::fail;
+  const Tally one{passed ? 1 : 0, failed ? 1 : 0, passed || failed ? 0 : 1};
+  for (const auto& [name, size] : judgement.dims) target.by_choice[name][range_of(size)] += one;
+  if (!judgement.dims.empty())
+    target.by_choice["dtype"][std::string(spell(judgement.dtype))] += one;
   for (const auto& [name, scrutiny] : judgement.outputs)
     count_output(target.outputs[name], scrutiny, judgement.dtype);
   switch (judgement.verdict) {
@@ -78,7 +79,8 @@ ExitCode exit_code(const RunSummary& summary) {
   };
   if (summary.interrupted) return ExitCode::interrupted;
   if (!summary.findings.empty()) return ExitCode::findings;
-  if (any_target([](const TargetSummary& target) { return target.errors > 0; }))
+  if (any_target([](const TargetSummary& target) { return target.errors > 0; }) ||
+      !summary.missing_shards.empty())
     return ExitCode::broken;
   if (summary.needs_answers) {
     const auto is_open = [](const Verification& each) {
@@ -88,7 +90,8 @@ ExitCode exit_code(const RunSummary& summary) {
                ? ExitCode::too_little_checked
                : ExitCode::clean;
   }
-  if (summary.targets.empty() || any_target(checked_too_little))
+  if (summary.targets.empty() || any_target(checked_too_little) ||
+      (summary.mutation && summary.mutation->total == 0))
     return ExitCode::too_little_checked;
   return ExitCode::clean;
 }

@@ -172,6 +172,19 @@ std::string describe(const Listing& listing) {
               terms.empty() ? "" : "  contract   " + join(terms, "; ") + "\n");
 }
 
+std::string describe_result(const RunSummary& summary) {
+  std::string result = summary.findings.empty()
+                           ? "no findings"
+                           : counted(static_cast<long long>(summary.findings.size()), "finding");
+  switch (exit_code(summary)) {
+    case ExitCode::interrupted: result += ", interrupted"; break;
+    case ExitCode::broken: result += ", but some code could not be checked"; break;
+    case ExitCode::too_little_checked: result += ", but too little was checked"; break;
+    default: break;
+  }
+  return result;
+}
+
 std::string describe_ending(const RunSummary& summary) {
   std::string lines;
   for (const Finding& finding : summary.findings) {
@@ -184,17 +197,9 @@ std::string describe_ending(const RunSummary& summary) {
     lines += text("known: {} in {}, {}: {}\n", spell(known.kind), known.kernel,
                   counted(known.count, "time"), known.reason);
   }
-  std::string result = summary.findings.empty()
-                           ? "no findings"
-                           : counted(static_cast<long long>(summary.findings.size()), "finding");
-  switch (exit_code(summary)) {
-    case ExitCode::interrupted: result += ", interrupted"; break;
-    case ExitCode::broken: result += ", but some code could not be checked"; break;
-    case ExitCode::too_little_checked: result += ", but too little was checked"; break;
-    default: break;
-  }
-  return lines + text("{} ({}: {}, seed {}, {:.1f} s)\n", result, summary.device,
-                      summary.device_name, summary.seed, summary.seconds);
+  return lines + describe(summary.lines) +
+         text("{} ({}: {}, seed {}, {:.1f} s)\n", describe_result(summary), summary.device,
+              summary.device_name, summary.seed, summary.seconds);
 }
 
 std::string describe_tensors(const Case& subject, const Failure& failure,

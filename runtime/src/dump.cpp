@@ -40,13 +40,11 @@ void write_safetensors(const std::string& path, const Arrays& tensors, const Met
   }
   header += '}';
   header.resize((header.size() + 7) / 8 * 8, ' ');
-  replace_file(path, [&](const std::filesystem::path& temporary) {
-    std::ofstream file(temporary, std::ios::binary);
+  replace_file(path, [&](std::ostream& file) {
     const std::uint64_t size = header.size();
     file.write(reinterpret_cast<const char*>(&size), sizeof size) << header;
     for (const auto& [name, values] : tensors)
       file.write(reinterpret_cast<const char*>(values.bytes.data()), std::ssize(values.bytes));
-    if (!file.flush()) throw std::system_error(errno, std::generic_category());
   });
 }
 

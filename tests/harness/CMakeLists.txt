@@ -4,6 +4,7 @@ set(here ${CMAKE_CURRENT_BINARY_DIR})
 twinstep_module(misbehaving SOURCES modules/misbehaving.cu DIRECTORY ${here})
 twinstep_module(contracts SOURCES modules/contracts.cu DIRECTORY ${here})
 twinstep_module(rivals SOURCES modules/rivals.cu DIRECTORY ${here})
+twinstep_module(nightly SOURCES modules/nightly.cu DIRECTORY ${here})
 twinstep_module(compositions SOURCES modules/compositions.cu modules/plain_forms.cpp LIBRARIES twinstep::runtime DIRECTORY ${here})
 target_include_directories(compositions_module PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 

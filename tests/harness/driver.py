@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import unittest
 from pathlib import Path
+from unittest import mock
 
 SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TWINSTEP_BUILD_DIR", SOURCE / "build"))
@@ -17,6 +18,7 @@ CONTRACTS = FIXTURES / "contracts.so"
 RIVALS = FIXTURES / "rivals.so"
 COMPOSITIONS = FIXTURES / "compositions.so"
 EDITED_KERNELS = FIXTURES / "edited_kernels.so"
+NIGHTLY = FIXTURES / "nightly.so"
 
 
 def marked_line(file, mark):
@@ -40,6 +42,7 @@ class ProgramTest(unittest.TestCase):
             cwd=self.folder,
             capture_output=True,
             text=True,
+            errors="replace",
             env={**os.environ, "CUDA_VISIBLE_DEVICES": ""},
             timeout=280,
         )
@@ -68,3 +71,9 @@ class ProgramTest(unittest.TestCase):
         self.assertEqual(message.count("\n"), 1, message)
         for part in saying:
             self.assertIn(part, message)
+
+    def fuzz(self, *words, code, night=""):
+        """A short run on the nightly fixture."""
+        flags = ["--module", NIGHTLY, "--cases", 200, "--corpus", "corpus"]
+        with mock.patch.dict(os.environ, NIGHT=night):
+            return self.report("fuzz", *flags, *words, code=code)

@@ -11,4 +11,10 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// A sound file that only a later twinstep can read.
+class TooNew : public UsageError {
+ public:
+  using UsageError::UsageError;
+};
+
 }  // namespace twinstep

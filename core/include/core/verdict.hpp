@@ -2,6 +2,7 @@
 #pragma once
 
 #include <core/case.hpp>
+#include <core/feedback.hpp>
 
 namespace twinstep {
 
@@ -115,7 +116,10 @@ struct Judgement {
   bool sliced = false;
   /// With a culprit: its call, as a case of that kernel. It stays in the judge.
   std::optional<Case> alone;
-  TWINSTEP_FIELDS(verdict, reason, failure, known, evidence, error_share, dtype, outputs, sliced)
+  Feedback feedback;                         ///< If it was asked for. It stays in the judge too.
+  std::map<std::string, std::int64_t> dims;  ///< The case's drawn sizes.
+  TWINSTEP_FIELDS(verdict, reason, failure, known, evidence, error_share, dtype, outputs, sliced,
+                  dims)
 };
 
 /// For a case that was not judged.

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "code/module.hpp"
+#include "code/mutation.hpp"
 #include "code/passes.hpp"
 #include "emulator/seeds.hpp"
 #include "machine/interpreter.hpp"
@@ -18,17 +19,44 @@ std::size_t round_up(std::size_t value, std::size_t multiple) {
   return (value + multiple - 1) / multiple * multiple;
 }
 
+/// The compiler moves these out of the branches that they were written in, with their lines.
+bool only_prepares(std::string_view opcode) {
+  return opcode.starts_with("mov.") || opcode.starts_with("cvta.") ||
+         opcode.starts_with("ld.param") || opcode.starts_with("mul.wide") ||
+         opcode.starts_with("cvt.s64") || opcode.starts_with("cvt.u64") || opcode == "add.s64" ||
+         opcode == "shl.b64";
+}
+
+Stretch stretch_of(const BasicBlock& block, std::uint32_t routine) {
+  Stretch stretch{routine, 0, {}, {}};
+  for (const Step& step : block.steps) {
+    const SourceLine& line = step.line;
+    if (step.statement) stretch.statements[*step.statement] = line.location;
+    if (line.in_user_code && !line.merged && !only_prepares(step.opcode) &&
+        std::count(stretch.lines.begin(), stretch.lines.end(), line.location) == 0)
+      stretch.lines.push_back(line.location);
+  }
+  return stretch;
+}
+
 void append_routine(Linker& linker, std::uint32_t index) {
   Program& program = linker.program;
   Graph graph = order_blocks(Decoder(linker, index).decode());
   find_polling(graph, index == 0, program);
   if (index == 0) trace_pointers(graph, program);
+  const std::size_t first_stretch = program.stretches.size();
+  for (const BasicBlock& block : graph.blocks)
+    program.stretches.push_back(stretch_of(block, index));
   simplify(graph, linker);
   program.routines[index].frame_rows = assign_rows(graph, program);
 
   std::vector<std::uint32_t> starts{static_cast<std::uint32_t>(program.steps.size())};
   for (const BasicBlock& block : graph.blocks) starts.push_back(starts.back() + block.steps.size());
   program.routines[index].entry = starts[0];
+  for (std::size_t block = 0; block < graph.blocks.size(); ++block) {
+    program.stretches[first_stretch + block].first_step = starts[block];
+    if (!graph.blocks[block].steps.empty()) graph.blocks[block].steps.front().starts_stretch = true;
+  }
   for (BasicBlock& block : graph.blocks) {
     for (Step& step : block.steps) {
       if (step.role >= Role::branch) {
@@ -71,6 +99,13 @@ void make_instructions(Program& program) {
 }
 
 }  // namespace
+
+const ptx::Body& Linker::parse(const ptx::Function& function) {
+  ptx::Body& body = bodies.emplace_back(ptx::parse_body(function.body));
+  if (mutant && mutant->function == function.name)
+    apply_mutant(*mutant, body, program.mutated_opcodes);
+  return body;
+}
 
 Slot Linker::constant(const Constant& value) {
   const auto [entry, added] =
@@ -119,12 +154,12 @@ std::vector<ParameterLayout> lay_out_parameters(const ptx::Function& kernel) {
 }
 
 std::unique_ptr<Program> compile(const ptx::Module& module, const ptx::Function& kernel,
-                                 const Symbols& symbols) {
+                                 const Symbols& symbols, const std::optional<Mutant>& mutant) {
   if (!kernel.refused_directive.empty()) {
     throw ptx::Error("clusters (" + std::string(kernel.refused_directive) + ") are not supported");
   }
   auto program = std::make_unique<Program>();
-  Linker linker{module, symbols, *program};
+  Linker linker{module, symbols, *program, mutant};
   linker.routine_for(kernel);
   for (std::uint32_t index = 0; index < linker.functions.size(); ++index)
     append_routine(linker, index);

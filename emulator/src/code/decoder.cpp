@@ -21,7 +21,7 @@ Decoder::Decoder(Linker& linker, std::uint32_t routine)
     : linker_(linker),
       routine_(routine),
       function_(*linker.functions[routine]),
-      body_(linker.bodies.emplace_back(ptx::parse_body(function_.body))) {}
+      body_(linker.parse(function_)) {}
 
 /// Labels may be used before they appear, so each scope learns of its own beforehand.
 std::vector<Decoder::Scope> Decoder::find_labels() {
@@ -206,10 +206,14 @@ Draft Decoder::decode() && {
       case Kind::close: scopes_.pop_back(); break;
       case Kind::label: draft_.labels[next_label++] = draft_.steps.size(); break;
       case Kind::declaration: declare(body_.variables[statement.variable]); break;
-      case Kind::instruction: decode_instruction(statement); break;
+      case Kind::instruction:
+        statement_index_ = &statement - body_.statements.data();
+        decode_instruction(statement);
+        break;
       case Kind::targets: break;
     }
   }
+  statement_index_.reset();
   ptx::Statement final_return;
   final_return.text = "ret";
   final_return.position = position_;
@@ -243,6 +247,7 @@ Step& Decoder::emit(Handler handler, Slots destinations, Slots sources) {
   step.sources = std::move(sources);
   step.opcode = statement_->text;
   step.line = line_;
+  step.statement = statement_index_;
   return step;
 }
 

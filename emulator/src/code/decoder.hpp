@@ -17,11 +17,14 @@ struct Linker {
   const ptx::Module& module;
   const Symbols& symbols;
   Program& program;
+  const std::optional<Mutant>& mutant;
   std::vector<const ptx::Function*> functions{};  ///< One per routine.
   std::map<decltype(Constant().key()), Slot> constants{};
   std::map<const ptx::Variable*, Word> shared_addresses{};
   std::deque<ptx::Body> bodies{};
 
+  /// With the mutant in it, if that is this function's.
+  const ptx::Body& parse(const ptx::Function& function);
   Slot constant(const Constant& value);
   Word shared_address(const ptx::Variable& variable);
   std::uint32_t routine_for(const ptx::Function& function);
@@ -140,6 +143,7 @@ class Decoder {
   std::optional<Slot> stack_top_;
 
   const ptx::Statement* statement_ = nullptr;
+  std::optional<std::uint32_t> statement_index_;
   std::string_view name_;
   std::vector<std::string_view> modifiers_;
   int position_ = -1;

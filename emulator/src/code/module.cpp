@@ -136,7 +136,7 @@ void prepare(Kernel& kernel) {
     return;
   }
   try {
-    kernel.program = compile(module.syntax, *entry, module.symbols);
+    kernel.program = compile(module.syntax, *entry, module.symbols, kernel.mutant);
     describe(kernel, *entry);
   } catch (const ptx::Error& error) {
     kernel.obstacle =

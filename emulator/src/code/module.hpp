@@ -9,6 +9,7 @@
 #include "code/program.hpp"
 #include "emulator/code.hpp"
 #include "emulator/control.hpp"
+#include "emulator/mutants.hpp"
 #include "ptx/syntax.hpp"
 
 namespace twinstep::emulator {
@@ -24,7 +25,7 @@ struct Symbols {
 /// Throws ptx::Error if the kernel cannot be parsed. An instruction that the emulator lacks becomes
 /// a step that says so when it is reached.
 std::unique_ptr<Program> compile(const ptx::Module& module, const ptx::Function& kernel,
-                                 const Symbols& symbols);
+                                 const Symbols& symbols, const std::optional<Mutant>& mutant = {});
 
 /// Decides, for each multiply and add that ptxas may fuse, whether it did.
 void choose_contractions(Program& program, std::uint64_t arithmetic_seed);
@@ -41,6 +42,9 @@ class Kernel {
   std::unique_ptr<Program> program;
   std::optional<Report> obstacle;  ///< Why there is no program.
   std::optional<std::size_t> dynamic_shared_limit;
+  std::optional<Mutant> mutant;
+  /// Those of earlier mutants. The checks may still refer to their instructions.
+  std::vector<std::unique_ptr<Program>> retired;
 };
 
 class Module {
@@ -51,6 +55,7 @@ class Module {
   std::optional<Report> obstacle;
   ptx::Module syntax;
   bool placed = false;
+  bool lines_told = false;  ///< To a `Coverage`.
   Symbols symbols;
   std::map<std::string, Kernel, std::less<>> kernels;
 };

@@ -84,6 +84,14 @@ struct Routine {
   std::vector<Extent> results;
 };
 
+/// A basic block, with what it was made of before any step was removed.
+struct Stretch {
+  std::uint32_t routine = 0;
+  std::uint32_t first_step = 0;
+  std::vector<Location> lines;  ///< In the user's code.
+  std::map<std::uint32_t, Location> statements;
+};
+
 struct Call {
   std::uint32_t routine = 0;  ///< Unless it is indirect, or a function of the driver.
   std::vector<Extent> arguments;
@@ -100,6 +108,10 @@ struct Program {
   std::map<Wide, std::uint32_t> routine_at;
   std::vector<Call> calls;
   std::deque<std::string> refusals;
+  std::deque<std::string> mutated_opcodes;
+  std::vector<Stretch> stretches;
+  /// For each step, and then for the prologue: all that a `Recorder` has ever seen it do.
+  std::vector<std::uint16_t> events;
 
   std::vector<Constant> constants;
   std::vector<Step> prologue;  ///< Steps on constants alone, run once per launch.

@@ -146,6 +146,7 @@ struct Step {
   std::optional<Slot> guard;
   bool guard_negated = false;
   bool aligned = false;  ///< A collective whose lanes must all be at this very step.
+  bool starts_stretch = false;
   Role role = Role::pure;
   Flow flow = Flow::mixes;
   Form form = Form::other;
@@ -157,6 +158,7 @@ struct Step {
   std::vector<std::uint32_t> targets;
   std::string_view opcode;
   SourceLine line;
+  std::optional<std::uint32_t> statement;  ///< In its function's body.
 };
 
 inline bool falls_through(const Step& step) {
@@ -173,6 +175,7 @@ struct alignas(64) Instruction {
   std::int32_t offset = 0;  ///< Of an address in bytes, or of a branch's target in instructions.
   /// How many destinations hold values of other lanes, which must outlast this instruction.
   std::uint8_t merges = 0;
+  bool watched = false;  ///< A `Recorder` wants to see it.
 };
 
 }  // namespace twinstep::emulator

@@ -7,6 +7,7 @@
 #include "machine/grid.hpp"
 #include "machine/interpreter.hpp"
 #include "machine/meter.hpp"
+#include "machine/recorder.hpp"
 
 namespace twinstep::emulator {
 namespace {
@@ -71,6 +72,7 @@ void compute_constants(Grid& grid) {
   warp.active = warp.alive = all_lanes;
   warp.set_bank(Bank::constant, grid.constants.data());
   for (const Step& step : grid.program.prologue) {
+    if (grid.recorder != nullptr) grid.recorder->note(warp, step);
     const Instruction instruction = make_instruction(step);
     instruction.run(warp, &instruction);
   }
@@ -133,6 +135,8 @@ void run(Stream stream, const Launch& launch) {
             workspace.address()};
   std::optional<Meter> meter;
   if (device.costs) grid.meter = &meter.emplace((*device.costs)[kernel.info.name]);
+  std::optional<Recorder> recorder;
+  if (device.recording) grid.recorder = &recorder.emplace(kernel, *device.recording);
   compute_constants(grid);
   for (const auto& offsets : grid.program.pointer_sources)
     grid.parts.push_back(find_part(grid, offsets));
@@ -141,6 +145,7 @@ void run(Stream stream, const Launch& launch) {
   } catch (const Halt& halt) {
     device.sticky = halt.fault;
   }
+  if (recorder) recorder->finish();
 }
 
 }  // namespace

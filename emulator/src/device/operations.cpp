@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "checks/ranges.hpp"
+#include "machine/recorder.hpp"
 
 namespace twinstep::emulator {
 namespace {
@@ -94,6 +95,21 @@ void count_launch(const std::string& call, std::uint64_t operations = 0) {
   if (std::optional<Costs>& costs = state().costs) {
     ++(*costs)[call].launches;
     (*costs)[call].operations += operations;
+  }
+}
+
+/// A library picks its path by which operands there are, and by how each lies in memory.
+void record_path(const Operation& operation) {
+  if (!state().recording) return;
+  std::string operands = operation.call;
+  for (const Operand& operand : operation.operands) operands += operand.name;
+  for (const Operand& operand : operation.operands) {
+    const Region& region = operand.region;
+    const std::string path = fmt::format(
+        "{} {} {} {} {} {} {} {}", operands, operand.name, static_cast<int>(operand.use),
+        operand.alignment, region.rows > 1, region.layers > 1,
+        std::cmp_equal(region.row_pitch, region.row_bytes), region.row_bytes % 16 == 0);
+    state().recording->features.insert(static_cast<std::uint32_t>(std::hash<std::string>()(path)));
   }
 }
 
@@ -351,6 +367,7 @@ bool enqueue_operation(Stream stream, const Operation& operation) {
     placed.push_back(*found);
   }
   ++device->launches;
+  record_path(operation);
   count_launch(operation.call, operation.operations);
   for (const Operand& operand : operation.operands)
     count_cost(operation.call, operand.region, operand.use == Use::read_write ? 2 : 1);

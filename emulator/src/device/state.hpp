@@ -18,6 +18,8 @@
 
 namespace twinstep::emulator {
 
+struct Recording;
+
 /// Throws std::invalid_argument for an unknown model.
 DeviceProperties properties_of(const std::string& model);
 
@@ -37,8 +39,9 @@ struct State {
 
   std::optional<StickyFault> sticky;
   LaunchCounts counts;
-  std::optional<Costs> costs;  ///< While they are counted.
-  std::uint64_t launches = 0;  ///< Kernels and library calls since `configure`.
+  std::optional<Costs> costs;            ///< While they are counted.
+  std::shared_ptr<Recording> recording;  ///< While coverage is recorded.
+  std::uint64_t launches = 0;            ///< Kernels and library calls since `configure`.
   WorkId latest_work = 0;
   double milliseconds = 0;
 

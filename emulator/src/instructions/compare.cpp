@@ -81,9 +81,10 @@ void emit_comparison(Decoder& decoder, Slot result, Slots a, Slots b, Mode mode)
       sources.push_back(decoder.literal(mode.variant));
     }
   }
-  (handler != nullptr ? decoder.emit(handler, {result}, sources)
-                      : decoder.emit_scalar(compare, mode, {result}, {a, b}))
-      .form = Form::compare;
+  Step& step = handler != nullptr ? decoder.emit(handler, {result}, sources)
+                                  : decoder.emit_scalar(compare, mode, {result}, {a, b});
+  step.form = Form::compare;
+  step.mode.from = type;
 }
 
 /// One predicate per element of the operands, and how it is to be joined with a further operand.

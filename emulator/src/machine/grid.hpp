@@ -15,6 +15,7 @@ namespace twinstep::emulator {
 
 class Journal;
 class Meter;
+class Recorder;
 
 /// What all blocks of a launch share.
 struct Grid {
@@ -28,7 +29,8 @@ struct Grid {
   std::uint64_t seed;
   std::uint64_t capacity;  ///< How many blocks the GPU would hold at once.
   Wide workspace = 0;
-  Meter* meter = nullptr;  ///< Null unless costs are counted.
+  Meter* meter = nullptr;        ///< Null unless costs are counted.
+  Recorder* recorder = nullptr;  ///< Null unless coverage is recorded.
   Record* records = state().history.records();
   std::vector<Row> constants{};
   std::vector<const Part*> parts{};  ///< For each of `Program::pointer_sources`, if it names one.

@@ -7,6 +7,7 @@
 #include "machine/dispatch.hpp"
 #include "machine/grid.hpp"
 #include "machine/meter.hpp"
+#include "machine/recorder.hpp"
 #include "machine/synchronization.hpp"
 
 namespace twinstep::emulator {
@@ -73,9 +74,13 @@ struct RunGroup {
                                 const Instruction* stop) {
     std::uint64_t count = 0;
     const bool converged = warp.active == warp.alive;
-    if (Meter* const meter = warp.grid->meter; warp.taint.any() || meter != nullptr) {
-      for (; is_before(instruction, stop) && (warp.taint.any() || meter != nullptr); ++count) {
+    Meter* const meter = warp.grid->meter;
+    Recorder* const recorder = warp.grid->recorder;
+    if (const bool observed = meter != nullptr || recorder != nullptr;
+        warp.taint.any() || observed) {
+      for (; is_before(instruction, stop) && (warp.taint.any() || observed); ++count) {
         if (meter != nullptr) meter->count(warp, *instruction);
+        if (recorder != nullptr && instruction->watched) recorder->note(warp, *instruction->step);
         if (warp.taint.any() && !instruction->step->guard) propagate_taint(warp, *instruction);
         instruction =
             run_merging(warp, instruction, instruction->run, converged ? 0 : instruction->merges);
@@ -158,6 +163,8 @@ Instruction make_instruction(const Step& step) {
   instruction.run = step.guard ? vectorised<Guarded>() : step.run;
   instruction.step = &step;
   instruction.offset = step.offset;
+  instruction.watched =
+      step.starts_stretch || step.role == Role::branch || step.form == Form::compare;
   std::size_t count = 0;
   for (const Slots* slots : {&step.destinations, &step.sources}) {
     for (const Slot slot : *slots) {

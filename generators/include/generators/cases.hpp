@@ -17,6 +17,10 @@ using DeviceFacts = std::map<std::string, std::int64_t, std::less<>>;
 /// Choices that the user has fixed, with their values as typed.
 using Pins = std::map<std::string, std::string, std::less<>>;
 
+/// Choices by name, as they are typed. It outlives changes to a reference: a name that is gone is
+/// ignored, one that is missing is at its simplest, and a value takes the nearest that is allowed.
+using Recipe = Pins;
+
 struct CaseSpace {
   ModelBuilder build;
   Contract contract;
@@ -44,6 +48,11 @@ class CaseGenerator {
 
   /// The same sizes and calls with other elements, and optionally with other kinds of values.
   std::optional<Case> redraw(const ChoiceValues& wishes, std::uint64_t seed, bool kinds_too) const;
+
+  /// The case that comes nearest to a recipe, within constraints, pins and the largest budget.
+  std::optional<Case> recall(const Recipe& recipe) const;
+  /// The same with only its model and its choices.
+  std::optional<Case> outline(const Recipe& recipe) const;
 
   /// The sizes, options and dtype that come nearest to `wanted`, within constraints and pins.
   std::optional<Choices> settle(const std::function<double(const Choice&)>& wanted) const;

@@ -7,7 +7,9 @@
 
 #include "judge/known.hpp"
 
+#include <chrono>
 #include <cstdio>
+#include <sstream>
 
 namespace twinstep {
 
@@ -17,6 +19,10 @@ RunSummary start_summary(const Campaign& campaign) {
   summary.device = spell(campaign.device.kind);
   summary.device_name = campaign.device.name;
   summary.known = campaign.runner.known;
+  summary.campaign = campaign.name;
+  summary.shard = campaign.shard;
+  summary.started =
+      std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
   return summary;
 }
 
@@ -37,6 +43,7 @@ Finding store_finding(const Campaign& campaign, const std::string& target, Minim
                       const std::string& path) {
   Finding finding = finding_of(target, result.subject, result.failure);
   finding.recurs = result.recurs;
+  finding.errors = map_errors(result.failure, result.evidence);
   const bool alone = result.subject.model.reference == result.failure.culprit;
   const Reproducer reproducer{alone ? result.failure.culprit : target,
                               campaign.seed,
@@ -72,6 +79,33 @@ void record_verification(const Campaign& campaign, Verified verified, RunSummary
     summary.findings.push_back(store_finding(campaign, target, std::move(failed)));
     print(describe(summary.findings.back()) + "\n");
   }
+}
+
+void verify_first(const Campaign& campaign, LocatedTarget& target, RunSummary& summary) {
+  ProgressLine progress;
+  progress.show(text("{}: comparing its graph with the reference's", target.name));
+  Verified verified =
+      verify(target, campaign.device, campaign.pins, campaign.seed, campaign.runner.worker.timeout);
+  progress.clear();
+  for (const OutputAnswer& output : verified.verification.outputs) {
+    if (output.answer <= Equivalence::equal) target.verified.emplace(output.call, output.name);
+  }
+  record_verification(campaign, std::move(verified), summary);
+  print(describe(summary.verifications.back()));
+}
+
+void note(RunSummary& summary, const std::string& line) {
+  print(text("note: {}\n", summary.notes.emplace_back(line)));
+}
+
+void use_gpu(const protocol::DeviceInfo& device, unsigned job) {
+  if (device.count <= 1) return;
+  std::string chosen = std::to_string(job % device.count);
+  if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) {
+    std::istringstream names(visible);
+    for (unsigned index = 0; index <= job % device.count; ++index) std::getline(names, chosen, ',');
+  }
+  setenv("CUDA_VISIBLE_DEVICES", chosen.c_str(), 1);
 }
 
 void print(std::string_view lines) {

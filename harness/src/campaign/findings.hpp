@@ -19,6 +19,15 @@ Finding store_finding(const Campaign& campaign, const std::string& target, Minim
 
 /// Adds the answers to the summary, and stores and prints the failures that are not known ones.
 void record_verification(const Campaign& campaign, Verified verified, RunSummary& summary);
+/// Verifies a composed target, and notes in it which outputs were accepted.
+void verify_first(const Campaign& campaign, LocatedTarget& target, RunSummary& summary);
+
+/// Adds a line to the summary's notes, and prints it.
+void note(RunSummary& summary, const std::string& line);
+
+/// Has the workers of this process use one of several GPUs, each in turn.
+void use_gpu(const protocol::DeviceInfo& device, unsigned job);
+
 std::string replay_command(const Campaign& campaign, const std::string& reproducer);
 
 /// Writes to standard output at once, since a run's output is read while it lasts.

@@ -2,6 +2,7 @@
 
 #include <core/hash.hpp>
 
+#include "campaign/findings.hpp"
 #include "judge/culprit.hpp"
 #include "judge/reference_worker.hpp"
 #include "process/interrupt.hpp"
@@ -31,7 +32,7 @@ class Bench {
         seed_(derive(campaign.seed, target.reference)) {}
 
   Answer perform(const CaseTask& task) {
-    std::optional<Case> subject = generator_.draw(derive(seed_, task.index));
+    std::optional<Case> subject = draw(task.index);
     if (!subject) {
       return CaseResult{unjudged(Verdict::skipped, campaign_.pins.empty()
                                                        ? "no sizes meet the constraints"
@@ -50,7 +51,7 @@ class Bench {
                         std::vector<Case> cases;
                         cases.reserve(task.history.size());
                         for (const std::int64_t index : task.history)
-                          cases.push_back(generator_.draw(derive(seed_, index)).value());
+                          cases.push_back(draw(index).value());
                         return cases;
                       });
     }
@@ -68,6 +69,12 @@ class Bench {
   }
 
  private:
+  /// Between them, the shards have the cases of a run with none.
+  std::optional<Case> draw(std::int64_t index) const {
+    return generator_.draw(
+        derive(seed_, index * campaign_.shard.count + campaign_.shard.index - 1));
+  }
+
   const Campaign& campaign_;
   CaseGenerator generator_;
   CaseRunner runner_;
@@ -97,10 +104,11 @@ void serve(const Campaign& campaign, Channel& channel) {
 
 }  // namespace
 
-Judge::Judge(const Campaign& campaign) {
+Judge::Judge(const Campaign& campaign, unsigned job) {
   auto ends = Channel::make_pair();
   child_.emplace([&] {
     ends.first.hang_up();
+    use_gpu(campaign.device, job);
     serve(campaign, ends.second);
   });
   channel_.emplace(std::move(ends.first));

@@ -25,7 +25,7 @@ struct CaseResult {
 
 class Judge {
  public:
-  explicit Judge(const Campaign& campaign);
+  Judge(const Campaign& campaign, unsigned job);
   ~Judge();
   Judge(const Judge&) = delete;
   Judge& operator=(const Judge&) = delete;

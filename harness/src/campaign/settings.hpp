@@ -1,6 +1,7 @@
 #pragma once
 
 #include <generators/cases.hpp>
+#include <reports/exploration.hpp>
 
 #include "judge/runner.hpp"
 
@@ -21,6 +22,10 @@ struct Campaign {
   bool is_default_length = false;
   unsigned jobs = 1;
   bool fail_fast = false;
+  bool is_narrowed = false;  ///< By --set, --dtype, --reference or --gpu-model.
+  std::string name;
+  Shard shard;
+  std::uint64_t earlier_runs = 0;  ///< Of this shard.
   std::filesystem::path corpus;
   /// The start of the command that replays a reproducer in the same way.
   std::string program;

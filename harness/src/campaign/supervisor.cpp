@@ -80,7 +80,7 @@ class Supervisor {
         const bool wanted = next < campaign_.cases && next < counts().cases + most_ahead &&
                             (next == 0 || watch.seconds() < seconds);
         if (!wanted || seat.case_index) continue;
-        if (!seat.judge) seat.judge.emplace(campaign_);
+        if (!seat.judge) seat.judge.emplace(campaign_, &seat - seats_.data());
         seat.judge->start({target, *(seat.case_index = next++), {}, {}, {}});
       }
       if (next == counts().cases) break;
@@ -106,19 +106,10 @@ class Supervisor {
   }
 
   void verify_target() {
-    LocatedTarget& target = campaign_.targets[target_];
-    progress_.show(text("{}: comparing its graph with the reference's", target.name));
-    Verified verified = verify(target, campaign_.device, campaign_.pins, campaign_.seed,
-                               campaign_.runner.worker.timeout);
-    progress_.clear();
-    for (const OutputAnswer& output : verified.verification.outputs) {
-      if (output.answer <= Equivalence::equal) target.verified.emplace(output.call, output.name);
-    }
     const std::size_t first = summary_.findings.size();
-    record_verification(campaign_, std::move(verified), summary_);
+    verify_first(campaign_, campaign_.targets[target_], summary_);
     for (std::size_t index = first; index < summary_.findings.size(); ++index)
       sightings_.push_back({summary_.findings[index].failure, index});
-    print(describe(summary_.verifications.back()));
     for (Seat& seat : seats_) seat.judge.reset();
   }
 
@@ -182,7 +173,7 @@ class Supervisor {
 
   Minimized shrink(const CaseTask& task) {
     progress_.show(text("{}: shrinking: {}", counts().name, task.failure.value().title));
-    Judge judge(campaign_);
+    Judge judge(campaign_, 0);
     judge.start(task);
     pollfd watched{judge.descriptor(), POLLIN, 0};
     for (bool passed_on = false; poll(&watched, 1, tick_milliseconds) <= 0;) {

@@ -23,6 +23,7 @@ struct Plan {
   abi::InstanceSpec instance;
   StageOptions stage;
   std::vector<PlannedCall> calls;
+  std::optional<Mutant> mutant;
 };
 
 /// Leaves out the calls that the target does not offer, and the layouts that it does not accept.

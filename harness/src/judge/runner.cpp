@@ -194,10 +194,12 @@ Judgement CaseRunner::run(const Case& subject, const std::vector<std::string>& s
     Plan plan = make_plan(subject, target_.contract);
     for (PlannedCall& call : plan.calls) {
       for (protocol::RunCall& request : call.requests) {
+        request.recorded = options_.wants_feedback;
         request.measured = options_.on_measurement != nullptr;
         request.traced = !request.measured && !options_.observer;
       }
     }
+    plan.mutant = mutant_;
     if (plan.calls.empty())
       return unjudged(Verdict::skipped, "the target offers none of the case's calls");
     if (!subject.earlier.empty()) replace_workers();
@@ -220,6 +222,9 @@ Judgement CaseRunner::run(const Case& subject, const std::vector<std::string>& s
   std::erase_if(processes_,
                 [&](const auto& entry) { return entry.second.broken || !subject.earlier.empty(); });
   judgement.dtype = subject.dtype;
+  for (const Choice& choice : subject.model.choices) {
+    if (choice.kind == ChoiceKind::size) judgement.dims[choice.name] = choice.integer();
+  }
   return judgement;
 }
 

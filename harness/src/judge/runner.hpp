@@ -15,6 +15,7 @@ struct RunnerOptions {
   DeviceFacts facts;
   /// If set, calls are measured, and neither traced nor repeated.
   std::function<void(const PlannedCall&, const protocol::Measurement&)> on_measurement;
+  bool wants_feedback = false;
 };
 
 class CaseRunner {
@@ -34,6 +35,8 @@ class CaseRunner {
   /// The next case gets a fresh process.
   void replace_workers() { processes_.clear(); }
   void set_timeout(double seconds);
+  /// All later cases run with this fault planted.
+  void plant(const Mutant& mutant) { mutant_ = mutant; }
 
  private:
   enum class Side { own, rival };
@@ -52,6 +55,7 @@ class CaseRunner {
   RunnerOptions options_;
   Kernels kernels_;
   ModelBuilder build_;
+  std::optional<Mutant> mutant_;
   std::map<Key, Process> processes_;
 };
 

@@ -42,8 +42,8 @@ void Session::run(std::size_t first, const std::function<void()>& calls) {
   const protocol::RunCall& request = plan_.calls.at(first).requests.front();
   calls_left_out_ = request.position.call - 1;
   try {
-    const auto set_up = worker.ask<CallResult>(
-        protocol::SetUp{target_.name, plan_.instance, request.scalars, request.seeds});
+    const auto set_up = worker.ask<CallResult>(protocol::SetUp{
+        target_.name, plan_.instance, request.scalars, request.seeds, plan_.mutant});
     if (accept(set_up)) calls();
     call_ = nullptr;
     moment_ = "tear_down";
@@ -96,6 +96,7 @@ std::optional<Arrays> Session::call(std::size_t index, const Arrays& extra,
     if (*std::exchange(instance_, instance) == *instance) request.instance.reset();
 
     auto result = process_.worker.ask<CallResult>(message);
+    judgement_.feedback.add(result.feedback);
     insight_ = {std::move(result.trace), std::move(result.intermediates),
                 std::move(result.measured)};
     // The intermediates of a micro-batch are no values of the reference.

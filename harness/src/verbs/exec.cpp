@@ -42,7 +42,7 @@ class Reporter {
         earlier->count = std::max(earlier->count, count);
         continue;
       }
-      list.push_back({program_, failure, {}, {}, count, true, {}, {}});
+      list.emplace_back(finding_of(program_, {}, failure)).count = count;
       if (&list != &excused_) say(describe(list.back()) + "\n");
     }
   }

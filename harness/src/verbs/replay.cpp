@@ -65,6 +65,7 @@ class Replayer {
     if (judgement.failure) {
       Finding finding = finding_of(target.name, stored.subject, *judgement.failure);
       finding.reproducer = path;
+      finding.errors = map_errors(*judgement.failure, judgement.evidence);
       finding.replay_command = replay_command(campaign_, path);
       if (options_.shrink && !compares) {
         campaign_.seed = stored.seed;

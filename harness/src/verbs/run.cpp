@@ -1,6 +1,8 @@
 #include <core/errors.hpp>
 #include <core/text.hpp>
 
+#include <reports/records.hpp>
+
 #include "campaign/catalog.hpp"
 #include "campaign/prepare.hpp"
 #include "campaign/supervisor.hpp"
@@ -26,7 +28,10 @@ int run_verb(const Options& options) {
   campaign.targets = std::move(targets);
   campaign.runner.against = std::move(rival);
   check_targets(campaign.targets, campaign.device, campaign.pins, campaign.runner.worker.timeout);
-  return conclude(run_campaign(campaign), options);
+  RunSummary summary = run_campaign(campaign);
+  summary.complete = !summary.interrupted;
+  if (!options.shard.empty()) write_record(campaign.corpus, summary);
+  return conclude(summary, options);
 }
 
 }  // namespace twinstep

@@ -1,7 +1,9 @@
 // The flags that several verbs take.
 #include <core/errors.hpp>
 #include <core/files.hpp>
+#include <core/hash.hpp>
 #include <core/text.hpp>
+#include <reports/documents.hpp>
 #include <reports/json.hpp>
 #include <reports/terminal.hpp>
 
@@ -14,6 +16,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <ctime>
 #include <random>
 
 namespace twinstep {
@@ -40,6 +43,23 @@ Pins parse_pins(const std::vector<std::string>& settings) {
     pins[setting.substr(0, equals)] = setting.substr(equals + 1);
   }
   return pins;
+}
+
+Shard parse_shard(const std::string& typed) {
+  Shard shard;
+  int length = 0;
+  if (!typed.empty() &&
+      (std::sscanf(typed.c_str(), "%6d/%6d%n", &shard.index, &shard.count, &length) != 2 ||
+       length != std::ssize(typed) || shard.index < 1 || shard.index > shard.count))
+    throw UsageError(text("--shard cannot be '{}'; write I/N, with I from 1 to N", typed));
+  return shard;
+}
+
+std::string time_now() {
+  const std::time_t now = std::time(nullptr);
+  char written[32];
+  std::strftime(written, sizeof written, "%F %T", std::gmtime(&now));
+  return written;
 }
 
 unsigned usable_cores() {
@@ -94,6 +114,19 @@ Campaign make_campaign(const Options& options) {
   if (!options.duration.empty()) campaign.seconds = parse_duration("--for", options.duration);
   campaign.cases = options.cases.value_or(campaign.seconds ? INT64_MAX : default_cases);
   campaign.fail_fast = options.fail_fast;
+  campaign.shard = parse_shard(options.shard);
+  if (campaign.shard.count > 1 && options.campaign.empty() && !options.seed)
+    throw UsageError(
+        "the shards of one campaign need a name or a seed in common; give --campaign or --seed");
+  campaign.name = !options.campaign.empty()  ? options.campaign
+                  : campaign.shard.count > 1 ? text("seed {}", campaign.seed)
+                                             : text("{}, seed {}", time_now(), campaign.seed);
+  if (!options.seed && !options.campaign.empty()) campaign.seed = derive(0, options.campaign) >> 32;
+  if (campaign.cases != INT64_MAX)
+    campaign.cases =
+        (campaign.cases + campaign.shard.count - campaign.shard.index) / campaign.shard.count;
+  campaign.is_narrowed = !options.settings.empty() || !options.dtypes.empty() ||
+                         !(options.reference + options.gpu_model).empty();
   campaign.is_default_length = !options.cases && !campaign.seconds;
   campaign.corpus = options.corpus;
   campaign.program = options.program;
@@ -120,14 +153,17 @@ Campaign make_campaign(const Options& options) {
   // Each job holds a context on the GPU, of some hundreds of megabytes.
   constexpr unsigned most_gpu_jobs = 8;
   const bool on_gpu = campaign.device.kind == protocol::DeviceKind::gpu;
-  campaign.jobs =
-      options.jobs.value_or(on_gpu ? std::min(usable_cores(), most_gpu_jobs) : usable_cores());
+  campaign.jobs = options.jobs.value_or(
+      on_gpu ? std::min(usable_cores(), most_gpu_jobs * campaign.device.count) : usable_cores());
   return campaign;
 }
 
 int conclude(const RunSummary& summary, const Options& options) {
   print(describe_ending(summary));
   if (!options.json.empty()) write_text_file(options.json, to_json(summary));
+  if (!options.junit.empty()) write_text_file(options.junit, to_junit(summary));
+  if (!options.html.empty()) write_text_file(options.html, to_html(summary));
+  if (!options.lcov.empty()) write_text_file(options.lcov, to_lcov(summary));
   return static_cast<int>(exit_code(summary));
 }
 

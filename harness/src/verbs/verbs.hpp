@@ -27,6 +27,9 @@ struct Options {
   std::string known;
   std::string corpus = "twinstep-corpus";
   std::string json;
+  std::string junit;
+  std::string html;
+  std::string lcov;
   bool fail_fast = false;
 
   std::string target;
@@ -36,11 +39,19 @@ struct Options {
 
   std::vector<std::string> kernels;
   std::optional<std::uint64_t> max_launches;
+
+  std::string shard;
+  std::string campaign;
+  std::optional<unsigned> slurm;
+  std::optional<std::int64_t> mutants;
 };
 
 /// Each returns the exit code.
 int list_verb(const Options& options);
 int run_verb(const Options& options);
+int fuzz_verb(const Options& options);
+int report_verb(const Options& options);
+int mutate_verb(const Options& options);
 int replay_verb(const Options& options);
 int show_verb(const Options& options);
 int import_verb(const Options& options);
@@ -54,7 +65,7 @@ Campaign make_campaign(const Options& options);
 std::vector<DType> parse_dtypes(const std::vector<std::string>& names);
 /// "90s", "15m", "8h" or plain seconds.
 double parse_duration(std::string_view flag, const std::string& typed);
-/// Prints the closing line, writes --json, and gives the exit code.
+/// Prints the closing line, writes the reports that flags ask for, and gives the exit code.
 int conclude(const RunSummary& summary, const Options& options);
 
 }  // namespace twinstep

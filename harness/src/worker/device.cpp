@@ -36,11 +36,13 @@ std::variant<DeviceInfo, std::string> find_gpu() {
   if (driver == nullptr) return "no NVIDIA driver is installed";
   decltype(&cuInit) initialize;
   decltype(&cuDeviceGet) get_device;
+  decltype(&cuDeviceGetCount) get_count;
   decltype(&cuDeviceGetName) get_name;
   decltype(&cuDeviceGetAttribute) get_attribute;
   decltype(&cuDriverGetVersion) get_version;
   look_up(driver, "cuInit", initialize);
   look_up(driver, "cuDeviceGet", get_device);
+  look_up(driver, "cuDeviceGetCount", get_count);
   look_up(driver, "cuDeviceGetName", get_name);
   look_up(driver, "cuDeviceGetAttribute", get_attribute);
   look_up(driver, "cuDriverGetVersion", get_version);
@@ -65,6 +67,7 @@ std::variant<DeviceInfo, std::string> find_gpu() {
        {"compute_capability", 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                                   attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)},
        {"max_shared_memory", attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)}}};
+  if (status == CUDA_SUCCESS) status = get_count(&info.count);
   if (status != CUDA_SUCCESS)
     return text("the driver finds no GPU (error {})", static_cast<int>(status));
   if (version / 1000 < CUDART_VERSION / 1000) {

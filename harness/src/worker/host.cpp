@@ -5,11 +5,13 @@
 #include <core/wire.hpp>
 #include <emulator/fault_names.hpp>
 #include <emulator/host_sites.hpp>
+#include <emulator/mutants.hpp>
 #include <emulator/reporting.hpp>
 
 #include "process/linkage.hpp"
 #include "worker/board.hpp"
 #include "worker/faults.hpp"
+#include "worker/feedback.hpp"
 #include "worker/measuring.hpp"
 
 #include <csignal>
@@ -91,6 +93,8 @@ Reply Host::operator()(const protocol::SetUp& request) {
   board_.kernel[0] = '\0';
   board_.frame_count = 0;
   scalars_ = request.scalars;
+  if (const std::optional<Mutant>& mutant = request.mutant)
+    emulator::plant_mutant({{mutant->kernel, mutant->function, mutant->statement, mutant->kind}});
   if (std::exchange(target_, request.target).empty()) {
     CallResult result = run_hook(abi::Hook::set_up_process);
     result.broken = result.broken || !result.observed.faults.empty();
@@ -154,6 +158,14 @@ Reply Host::operator()(const protocol::CaptureCall& request) {
   return outcome;
 }
 
+Reply Host::operator()(const protocol::ListMutants&) {
+  std::vector<Mutant> mutants;
+  for (const emulator::Mutant& each : emulator::list_mutants())
+    mutants.push_back({each.kernel, each.function, each.statement, each.kind, each.change,
+                       each.kernel_name, each.location, each.feature});
+  return mutants;
+}
+
 void Host::shut_down() {
   if (!target_.empty()) run_hook(abi::Hook::tear_down_process);
 }
@@ -174,9 +186,12 @@ CallResult Host::run_hook(abi::Hook hook, const protocol::RunCall* call,
   std::optional<Measuring> measuring;
   copies_intermediates_ = call != nullptr && call->traced;
   if (call != nullptr && call->measured) measuring.emplace(*device_);
+  const bool records = call != nullptr && call->recorded;
+  if (records) start_feedback();
   emulator::note_host_sites(true);
   abi::Outcome outcome = module_.value().invoke(request, {this, serve_memory});
   emulator::note_host_sites(false);
+  if (records) result.feedback = take_feedback();
   if (measuring) result.measured = measuring->finish();
   result.trace = std::move(outcome.trace);
   result.intermediates = std::exchange(intermediates_, {});

@@ -18,6 +18,7 @@ class Host {
   protocol::Reply operator()(const protocol::TearDown& request);
   protocol::Reply operator()(const protocol::FindWriter& request);
   protocol::Reply operator()(const protocol::CaptureCall& request);
+  protocol::Reply operator()(const protocol::ListMutants& request);
   /// Runs the target's tear-down for the process, if it was set up.
   void shut_down();
 

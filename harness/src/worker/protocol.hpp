@@ -4,6 +4,7 @@
 #include <core/case.hpp>
 #include <core/cost.hpp>
 #include <core/errors.hpp>
+#include <core/feedback.hpp>
 #include <core/module_abi.hpp>
 #include <core/verdict.hpp>
 
@@ -32,7 +33,8 @@ struct DeviceInfo {
   std::string cuda_version;
   std::map<std::string, std::int64_t, std::less<>> facts;
   bool fits_huge_strides = true;
-  TWINSTEP_FIELDS(kind, name, cuda_version, facts, fits_huge_strides)
+  int count = 1;  ///< Of the GPUs that this process may use. The rest describes the first.
+  TWINSTEP_FIELDS(kind, name, cuda_version, facts, fits_huge_strides, count)
 };
 
 /// Gives a DeviceInfo.
@@ -57,7 +59,8 @@ struct SetUp {
   abi::InstanceSpec instance;
   abi::Scalars scalars;
   EmulatorSeeds seeds;
-  TWINSTEP_FIELDS(target, instance, scalars, seeds)
+  std::optional<Mutant> mutant{};
+  TWINSTEP_FIELDS(target, instance, scalars, seeds, mutant)
 };
 
 /// Every tensor that is neither an output nor scratch must come out of the call unchanged.
@@ -75,8 +78,9 @@ struct RunCall {
   bool stream_ordered = false;
   bool traced = false;  ///< Asks for kernel calls and intermediates.
   bool measured = false;
+  bool recorded = false;  ///< Asks for feedback.
   TWINSTEP_FIELDS(kind, writes, scalars, poisoned, outputs, scratch, instance, position, seeds,
-                  stream_ordered, traced, measured)
+                  stream_ordered, traced, measured, recorded)
 };
 
 struct TearDown {};
@@ -97,8 +101,11 @@ struct FindWriter {
   TWINSTEP_FIELDS(tensor, index)
 };
 
+/// Gives every Mutant of the loaded code.
+struct ListMutants {};
+
 using Request = std::variant<FindDevice, Load, abi::BuildRequest, SetUp, RunCall, TearDown,
-                             FindWriter, CaptureCall>;
+                             FindWriter, CaptureCall, ListMutants>;
 
 struct Observations {
   std::vector<Failure> faults;
@@ -123,7 +130,8 @@ struct CallResult {
   Trace trace{};
   std::vector<Intermediate> intermediates{};
   Measurement measured{};
-  TWINSTEP_FIELDS(observed, declined, broken, outputs, trace, intermediates, measured)
+  Feedback feedback{};
+  TWINSTEP_FIELDS(observed, declined, broken, outputs, trace, intermediates, measured, feedback)
 };
 
 struct LastWriter {
@@ -148,8 +156,8 @@ struct Problem {
   }
 };
 
-using Reply =
-    std::variant<Problem, DeviceInfo, abi::Catalog, Model, CallResult, LastWriter, abi::Outcome>;
+using Reply = std::variant<Problem, DeviceInfo, abi::Catalog, Model, CallResult, LastWriter,
+                           abi::Outcome, std::vector<Mutant>>;
 
 /// What a worker keeps up to date on its channel's board, for the case that it dies.
 struct Board {

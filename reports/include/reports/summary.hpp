@@ -5,6 +5,7 @@
 #include <core/contract.hpp>
 #include <core/cost.hpp>
 #include <core/verdict.hpp>
+#include <reports/exploration.hpp>
 
 namespace twinstep {
 
@@ -19,6 +20,19 @@ struct OutputSummary {
 
   /// By precision: those cases' own figures, in ascending order.
   std::map<std::string, std::vector<double>> sharpest;
+};
+
+struct Tally {
+  std::int64_t passed = 0;
+  std::int64_t failed = 0;
+  std::int64_t other = 0;
+  TWINSTEP_FIELDS(passed, failed, other)
+
+  void operator+=(const Tally& more) {
+    passed += more.passed;
+    failed += more.failed;
+    other += more.other;
+  }
 };
 
 struct TargetSummary {
@@ -39,13 +53,47 @@ struct TargetSummary {
   std::map<std::string, OutputSummary> outputs;
   /// Cases that were too large for the oracle, so that only slices of them were judged.
   std::int64_t sliced = 0;
+  /// For the dtype and each size, by its value or by a range of values such as "17-32".
+  std::map<std::string, std::map<std::string, Tally>> by_choice;
+  // Only in fuzzing.
+  std::int64_t entries = 0;
+  std::vector<Milestone> progress;
   TWINSTEP_FIELDS(name, cases, passed, failed, inconclusive, skipped, errors, seconds, error_share,
-                  reasons, stopped, outputs, sliced)
+                  reasons, stopped, outputs, sliced, by_choice, entries, progress)
 };
 
 void count_case(TargetSummary& target, const Judgement& judgement);
+/// If it is further than the last. Points are thinned out as they grow many.
+void add_progress(TargetSummary& target, Milestone point);
 /// Whether there was no case, or most were inconclusive or skipped.
 bool checked_too_little(const TargetSummary& target);
+
+/// In the order of a report.
+enum class FindingStatus { fresh, regressed, flaky, known, fixed };
+TWINSTEP_SPELLINGS(FindingStatus, "new", "regressed", "flaky", "known", "fixed")
+
+/// How often a stored case has failed, each time in a fresh process.
+struct Recurrence {
+  int runs = 0;
+  int failures = 0;
+  TWINSTEP_FIELDS(runs, failures)
+};
+
+/// A wrong tensor as a matrix, with its last axis along the rows. Each cell has the largest error
+/// of the elements that it stands for, as a share of what is allowed.
+struct ErrorMap {
+  std::string tensor;
+  Extents shape;
+  std::int64_t columns = 0;
+  std::vector<double> shares;
+  TWINSTEP_FIELDS(tensor, shape, columns, shares)
+};
+
+std::vector<ErrorMap> map_errors(const Failure& failure, const Evidence& evidence);
+
+/// A hash of the target or the kernel at fault, the kind, and the title or the first wrong tensor.
+/// It has no line in it.
+std::string signature_of(const std::string& target, const Failure& failure);
 
 struct Finding {
   std::string target;
@@ -62,11 +110,20 @@ struct Finding {
   std::vector<Choices> earlier{};
   /// The other ways in which later cases showed it, as "KIND: title".
   std::vector<std::string> also_seen_as{};
+  std::string signature{};
+  std::vector<ErrorMap> errors{};
+  // Only in fuzzing.
+  std::optional<FindingStatus> status{};
+  Recurrence recurrence{};
+  TWINSTEP_FIELDS(target, failure, choices, original, count, recurs, reproducer, replay_command,
+                  earlier, also_seen_as, signature, errors, status, recurrence)
 };
 
 Finding finding_of(std::string target, const Case& subject, Failure failure);
 /// That of its failure, after the kernel at fault if that is not the target itself.
 std::string title_of(const Finding& finding);
+/// The line that would excuse it in a file of known findings.
+std::string known_line_of(const Finding& finding);
 /// Counts one more case that a finding explains.
 void count_repeat(Finding& finding, const Failure& failure);
 
@@ -125,6 +182,21 @@ struct RunSummary {
   bool needs_answers = false;
   std::vector<Benchmark> benchmarks;
   std::string imported;  ///< The file that `import` stored.
+  std::optional<Mutation> mutation;
+
+  std::string campaign;  ///< Runs with the same are shards of one, or resume them.
+  Shard shard;
+  std::int64_t started = 0;  ///< In microseconds since 1970.
+  bool complete = true;      ///< Whether it ran to its end.
+  std::vector<Finding> fixed;
+  KernelLines lines;
+  std::vector<std::string> notes;
+  /// These are what a run's record holds.
+  TWINSTEP_FIELDS(seed, device, device_name, seconds, interrupted, targets, findings, known,
+                  verifications, campaign, shard, started, complete, fixed, lines, notes)
+
+  std::vector<int> missing_shards;
+  std::vector<Night> trend;
 };
 
 enum class ExitCode {

@@ -25,6 +25,13 @@ std::string describe(const Verification& verification);
 std::string describe_grounds(const Verification& verification);
 std::string describe(const Benchmark& benchmark);
 std::string describe_side_by_side(const Benchmark& a, const Benchmark& b);
+/// One line, or none if no kernel has lines.
+std::string describe(const KernelLines& lines);
+std::string describe(const Mutation& mutation);
+/// With no end of line, as is the next.
+std::string describe_progress(const RunSummary& summary, double seconds);
+/// "2 findings", or "no findings, but too little was checked".
+std::string describe_result(const RunSummary& summary);
 /// The known findings that applied, and the closing line.
 std::string describe_ending(const RunSummary& summary);
 /// The calls of a stored case with their tensors, and the outputs of the one that failed.

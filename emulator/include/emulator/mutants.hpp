@@ -1,0 +1,34 @@
+// Faults that can be planted in the PTX of a kernel, one at a time.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace twinstep::emulator {
+
+struct Mutant {
+  std::string kernel;    ///< Mangled.
+  std::string function;  ///< The kernel, or a function that it calls.
+  std::uint32_t statement = 0;
+  /// "operator", "constant", "comparison", "bound", "barrier", "atomic" or "rounding".
+  std::string kind;
+
+  // The rest only describes it.
+  std::string change{};
+  std::string kernel_name{};
+  std::string location{};
+  /// What `Coverage::features` has if the code that it changes has run.
+  std::uint32_t feature = 0;
+
+  bool operator==(const Mutant&) const = default;
+};
+
+/// For every kernel of the loaded code.
+std::vector<Mutant> list_mutants();
+
+/// Later launches run this mutant, in place of any earlier one.
+void plant_mutant(const std::optional<Mutant>& mutant);
+
+}  // namespace twinstep::emulator

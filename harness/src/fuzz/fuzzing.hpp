@@ -1,0 +1,13 @@
+// The supervisor of a fuzzing run: it shares out time, and owns the corpus.
+#pragma once
+
+#include <reports/summary.hpp>
+
+#include "campaign/settings.hpp"
+
+namespace twinstep {
+
+/// `campaign` is on the emulator. The run's record in the corpus is kept up to date as it goes.
+RunSummary run_fuzzing(const Campaign& campaign, const std::optional<Campaign>& on_gpu);
+
+}  // namespace twinstep

@@ -1,0 +1,257 @@
+#include "fuzz/slice.hpp"
+
+#include <core/hash.hpp>
+#include <generators/mutation.hpp>
+
+#include "fuzz/engine.hpp"
+#include "judge/culprit.hpp"
+#include "judge/obstacles.hpp"
+#include "judge/reference_worker.hpp"
+#include "process/interrupt.hpp"
+#include "process/stopwatch.hpp"
+
+#include <unistd.h>
+
+#include <cmath>
+#include <deque>
+
+namespace twinstep {
+namespace {
+
+constexpr double seconds_between_news = 0.2;
+/// Many wrong values change no path, so one case in this many is drawn afresh, as `run` draws it.
+constexpr std::uint64_t fresh_one_in = 4;
+constexpr std::size_t most_comparisons = 48;
+/// A failure may need the latest cases before it.
+constexpr std::size_t longest_history = 32;
+
+int cost_of(const Case& subject) {
+  return std::ilogb(1 + work_of(subject.model.graph, subject.model.choices) *
+                            static_cast<double>(subject.calls.size()));
+}
+
+/// Each halving of the distance to the edge of the envelope is a feature.
+void add_closeness(const Judgement& judgement, std::vector<std::uint32_t>& features) {
+  for (const double share : {0.1, 0.25, 0.5, 0.75, 0.875}) {
+    if (judgement.error_share > share)
+      features.push_back(static_cast<std::uint32_t>(
+          derive(derive(0, spell(judgement.dtype)), static_cast<std::uint64_t>(1000 * share))));
+  }
+}
+
+RunnerOptions with_feedback(RunnerOptions options) {
+  options.wants_feedback = true;
+  return options;
+}
+
+class Fuzzer final : public Explorer {
+ public:
+  Fuzzer(Slice slice, Channel& channel)
+      : slice_(std::move(slice)),
+        channel_(channel),
+        campaign_(slice_.campaign),
+        target_(campaign_.targets[slice_.target]),
+        generator_(
+            space_of(target_, campaign_.device, campaign_.pins, campaign_.runner.worker.timeout)),
+        runner_(target_, with_feedback(campaign_.runner)) {
+    for (const auto& entry : slice_.frontier.entries()) cached_.push_back(&entry.second);
+    if (slice_.on_gpu) gpu_.emplace(target_, slice_.on_gpu->runner);
+  }
+
+  Input propose(std::uint64_t parent, std::optional<std::uint64_t> other,
+                std::uint64_t seed) override {
+    // libFuzzer learns of the entries from what they have cached, and none need run for that.
+    if (!cached_.empty()) return {key_of(*cached_.back()), cached_.back()->cost};
+    guard([&] { subject_ = choose(parent, other, derive(slice_.seed, seed)); });
+    entry_ = {subject_ ? recipe_of(subject_->choices) : Recipe{},
+              slice_.build,
+              subject_ ? cost_of(*subject_) : 0,
+              {},
+              {}};
+    return {key_of(entry_), entry_.cost};
+  }
+
+  std::vector<std::uint32_t> test() override {
+    std::vector<std::uint32_t> features;
+    if (!cached_.empty()) {
+      features = cached_.back()->features;
+      cached_.pop_back();
+      return features;
+    }
+    guard([&] {
+      if (subject_) features = run(*subject_);
+      if (news_.failed || slice_.cases <= 0 || since_news_.seconds() > seconds_between_news)
+        report();
+    });
+    return features;
+  }
+
+ private:
+  /// No exception may pass through libFuzzer.
+  template <class Body>
+  void guard(Body body) {
+    try {
+      body();
+    } catch (const Interrupted&) {
+      tell(std::move(news_));
+      stop();
+    } catch (const std::exception& error) {
+      tell(protocol::Problem::from(error));
+      stop();
+    }
+  }
+
+  [[noreturn]] void stop() {
+    runner_.replace_workers();
+    gpu_.reset();
+    _exit(EXIT_SUCCESS);
+  }
+
+  Order tell(const Message& message) {
+    channel_.send(message);
+    return channel_.receive<Order>().value_or(Order::stop);
+  }
+
+  std::optional<Case> choose(std::uint64_t parent, std::optional<std::uint64_t> other,
+                             std::uint64_t seed) {
+    const auto& entries = slice_.frontier.entries();
+    const auto first = entries.find(parent);
+    const auto second = entries.find(other.value_or(parent));
+    rerun_.reset();
+    if (!slice_.pending.empty() && (first == entries.end() || derive(seed, "pending") % 2 == 0)) {
+      const CorpusEntry stored = std::move(slice_.pending.back());
+      slice_.pending.pop_back();
+      std::optional<Case> subject = generator_.recall(stored.choices);
+      (subject ? news_.rerun : news_.spared).push_back(rerun_.emplace(key_of(stored)));
+      return subject;
+    }
+    std::optional<Case> subject;
+    if (first != entries.end() && second != entries.end() &&
+        derive(seed, "fresh") % fresh_one_in != 0) {
+      // libFuzzer crosses as often as it mutates, and crossing finds less.
+      const bool crosses = first != second && derive(seed, "crosses") % 4 == 0;
+      subject = generator_.recall(
+          crosses ? cross(first->second.choices, second->second.choices, seed)
+                  : mutate(generator_, first->second.choices, first->second.compared, seed));
+    }
+    if (!subject) subject = generator_.draw(seed);
+    if (!subject) count(unjudged(Verdict::skipped, "no sizes meet the constraints"));
+    return subject;
+  }
+
+  void count(Judgement judgement) {
+    judgement.evidence = {};
+    news_.judgements.push_back(std::move(judgement));
+    --slice_.cases;
+  }
+
+  /// A case that fails gives no features, or the fuzzer would dwell on it.
+  std::vector<std::uint32_t> run(const Case& subject) {
+    Judgement judgement = runner_.run(subject, suspects_);
+    // A target does not kill itself. Someone else may have, or the system for lack of memory.
+    if (judgement.failure && judgement.failure->title.find("SIGKILL") != std::string::npos)
+      judgement = runner_.run(subject, suspects_);
+    Feedback feedback = std::move(judgement.feedback);
+    news_.lines.add({{}, {}, feedback.reached_lines, feedback.known_lines});
+    add_closeness(judgement, feedback.features);
+    const bool is_sound = judgement.verdict <= Verdict::skipped;
+    if (rerun_ && !is_sound) news_.spared.push_back(*rerun_);
+    entry_.features = slice_.frontier.gains(feedback.features, entry_.cost);
+    if (is_sound && !entry_.features.empty()) {
+      keep(std::move(feedback.compared));
+      if (gpu_ && !find_obstacle(subject, {}, target_.contract, slice_.on_gpu->device.facts)) {
+        Judgement on_gpu = gpu_->run(subject);
+        news_.failed_on_gpu = on_gpu.failure.has_value();
+        if (on_gpu.verdict > Verdict::skipped) judgement = std::move(on_gpu);
+      }
+    }
+    if (judgement.failure) {
+      if (suspects_.empty()) suspects_ = judgement.failure->wrong_tensors;
+      news_.failed = {subject, *judgement.failure, std::move(judgement.evidence), true};
+    } else {
+      if (history_.size() == longest_history) history_.pop_front();
+      history_.push_back(entry_.choices);
+    }
+    count(std::move(judgement));
+    return is_sound ? feedback.features : std::vector<std::uint32_t>{};
+  }
+
+  void keep(std::vector<Operands> compared) {
+    std::erase_if(compared,
+                  [](const Operands& each) { return !std::isfinite(each.left - each.right); });
+    const auto rank = [&](const Operands& each) {
+      return derive(slice_.seed,
+                    std::hash<double>()(each.left) + 3 * std::hash<double>()(each.right));
+    };
+    std::ranges::sort(compared, {}, rank);
+    compared.erase(std::ranges::unique(compared, {}, rank).begin(), compared.end());
+    compared.resize(std::min(compared.size(), most_comparisons));
+    entry_.compared = std::move(compared);
+    slice_.frontier.add(news_.entries.emplace_back(entry_));
+  }
+
+  void report() {
+    const std::optional<Minimized> failed = news_.failed;
+    const bool on_gpu = news_.failed_on_gpu;
+    Order order = tell(std::exchange(news_, {}));
+    if (order == Order::shrink)
+      order = tell(shrink(failed.value(), on_gpu ? *slice_.on_gpu : campaign_));
+    if (order == Order::stop) stop();
+    since_news_ = {};
+  }
+
+  Shrunk shrink(const Minimized& failed, const Campaign& campaign) const {
+    CaseRunner runner(target_, campaign.runner);
+    std::optional<Minimized> smallest;
+    if (!failed.failure.culprit.empty())
+      smallest = minimize_culprit(runner, failed.subject, campaign.device);
+    if (smallest) {
+      CaseRunner alone(
+          {find_kernel(target_, failed.failure.culprit), target_.module, target_.module},
+          campaign.runner);
+      return {*smallest, measure_recurrence(alone, smallest->subject, smallest->failure)};
+    }
+    smallest = minimize(runner, &generator_, failed, campaign.runner.worker.timeout, [&] {
+      std::vector<Case> earlier;
+      for (const Recipe& recipe : history_) {
+        if (std::optional<Case> subject = generator_.recall(recipe))
+          earlier.push_back(std::move(*subject));
+      }
+      return earlier;
+    });
+    return {*smallest, measure_recurrence(runner, smallest->subject, smallest->failure)};
+  }
+
+  Slice slice_;
+  Channel& channel_;
+  const Campaign& campaign_;
+  const LocatedTarget& target_;
+  CaseGenerator generator_;
+  CaseRunner runner_;
+  std::optional<CaseRunner> gpu_;
+  std::vector<const CorpusEntry*> cached_;
+  std::vector<std::string> suspects_;
+  std::deque<Recipe> history_;
+  News news_;
+  Stopwatch since_news_;
+
+  // The latest proposal.
+  std::optional<Case> subject_;
+  CorpusEntry entry_;
+  std::optional<std::uint64_t> rerun_;
+};
+
+}  // namespace
+
+void fuzz_slice(Slice slice, Channel& channel) {
+  const std::uint64_t seed = slice.seed;
+  try {
+    Fuzzer fuzzer(std::move(slice), channel);
+    run_engine(fuzzer, seed);
+  } catch (const std::exception& error) {
+    channel.send(Message(protocol::Problem::from(error)));
+  }
+  _exit(EXIT_FAILURE);
+}
+
+}  // namespace twinstep

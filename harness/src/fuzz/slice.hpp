@@ -1,0 +1,52 @@
+// A judge that fuzzes one target for a while, and what it says to the supervisor.
+#pragma once
+
+#include <corpus/entries.hpp>
+
+#include "campaign/settings.hpp"
+#include "fuzz/frontier.hpp"
+#include "fuzz/recurrence.hpp"
+#include "process/channel.hpp"
+
+namespace twinstep {
+
+struct Slice {
+  const Campaign& campaign;  ///< On the emulator.
+  /// If there is a GPU: the same campaign there. Each new entry runs on it too.
+  const std::optional<Campaign>& on_gpu;
+  std::size_t target;
+  std::string build;
+  Frontier frontier;
+  /// Stored entries that this run has not yet run.
+  std::vector<CorpusEntry> pending;
+  std::uint64_t seed;
+  std::int64_t cases;  ///< After these it says so, and expects to be stopped.
+};
+
+/// Since the last of them.
+struct News {
+  std::vector<Judgement> judgements;
+  std::vector<CorpusEntry> entries;
+  /// Of the pending entries that it has run. Those that gave no new entry are of no more use.
+  std::vector<std::uint64_t> rerun;
+  /// Of those that gave no pass.
+  std::vector<std::uint64_t> spared;
+  Feedback lines;
+  std::optional<Minimized> failed;  ///< As it was found.
+  bool failed_on_gpu = false;
+  TWINSTEP_FIELDS(judgements, entries, rerun, spared, lines, failed, failed_on_gpu)
+};
+
+struct Shrunk {
+  Minimized smallest;
+  Recurrence recurrence;
+  TWINSTEP_FIELDS(smallest, recurrence)
+};
+
+/// The judge waits for an order after each message. `shrink` is about the latest failure.
+using Message = std::variant<protocol::Problem, News, Shrunk>;
+enum class Order { go_on, shrink, stop };
+
+[[noreturn]] void fuzz_slice(Slice slice, Channel& channel);
+
+}  // namespace twinstep

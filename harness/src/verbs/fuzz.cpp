@@ -1,0 +1,64 @@
+#include <core/text.hpp>
+#include <reports/records.hpp>
+
+#include "campaign/catalog.hpp"
+#include "campaign/findings.hpp"
+#include "campaign/prepare.hpp"
+#include "fuzz/fuzzing.hpp"
+#include "fuzz/slurm.hpp"
+#include "verbs/verbs.hpp"
+
+namespace twinstep {
+namespace {
+
+/// A task that was preempted goes on with what is left of its time.
+void deduct_earlier_runs(Campaign& campaign) {
+  std::vector<std::string> ignored;
+  double spent = 0;
+  for (const RunSummary& run : read_records(campaign.corpus, ignored, campaign.name)) {
+    if (run.shard.index != campaign.shard.index) continue;
+    ++campaign.earlier_runs;
+    spent = run.complete ? 0 : spent + run.seconds;
+  }
+  if (spent == 0 || !campaign.seconds) return;
+  campaign.seconds = std::max(*campaign.seconds - spent, 1.0);
+  print(text("resuming after {:.0f} s, with {:.0f} s left\n", spent, *campaign.seconds));
+}
+
+}  // namespace
+
+int fuzz_verb(const Options& given) {
+  Options options = given;
+  if (options.duration.empty() && (!options.cases || options.slurm)) options.duration = "10m";
+  if (options.slurm && !options.shard.empty())
+    throw UsageError("--slurm gives each task its shard; drop --shard");
+  std::vector<LocatedTarget> targets =
+      Catalog(options.modules).select(options.operands, options.reference);
+  narrow_dtypes(targets, parse_dtypes(options.dtypes));
+
+  Options emulated = options;
+  emulated.device = "emulator";
+  Campaign campaign = make_campaign(emulated);
+  campaign.targets = std::move(targets);
+  check_targets(campaign.targets, campaign.device, campaign.pins, campaign.runner.worker.timeout);
+  if (options.slurm) {
+    submit_to_slurm(options, campaign);
+    return 0;
+  }
+
+  options.seed = campaign.seed;
+  options.campaign = campaign.name;
+  std::optional<Campaign> on_gpu = make_campaign(options);
+  if (on_gpu->device.kind != protocol::DeviceKind::gpu) {
+    campaign.replay_flags = on_gpu->replay_flags;
+    on_gpu.reset();
+  }
+  deduct_earlier_runs(campaign);
+  RunSummary summary = run_fuzzing(campaign, on_gpu);
+  std::vector<std::string> ignored;
+  if (!options.html.empty() || !options.json.empty())
+    summary.trend = trend_of(read_records(campaign.corpus, ignored));
+  return conclude(summary, options);
+}
+
+}  // namespace twinstep

@@ -1,0 +1,13 @@
+// Reports for other programs. Names and messages from users stay text in each.
+#pragma once
+
+#include <reports/summary.hpp>
+
+namespace twinstep {
+
+/// One page with no script, which loads nothing. It shows the kernels' sources that it can read.
+std::string to_html(const RunSummary& summary);
+std::string to_junit(const RunSummary& summary);
+std::string to_lcov(const RunSummary& summary);
+
+}  // namespace twinstep

@@ -1,0 +1,59 @@
+// Coverage and mutants as text.
+#include <core/text.hpp>
+#include <reports/terminal.hpp>
+
+#include <utility>
+
+namespace twinstep {
+
+std::string describe(const KernelLines& lines) {
+  constexpr std::size_t most_listed = 12;
+  const auto [reached, total] = count_of(lines);
+  if (total == 0) return {};
+  std::vector<std::string> missed;
+  for (const auto& [path, own] : lines) {
+    for (const KernelLine& line : own) {
+      if (!line.reached && missed.size() <= most_listed)
+        missed.push_back(missed.size() < most_listed ? text("{}:{}", file_name(path), line.number)
+                                                     : "...");
+    }
+  }
+  return text("kernel lines: {} of {} reached ({:.1f}%){}{}\n", reached, total,
+              100.0 * static_cast<double>(reached) / static_cast<double>(total),
+              missed.empty() ? "" : "; never ", join(missed));
+}
+
+std::string describe_progress(const RunSummary& summary, double seconds) {
+  std::int64_t cases = 0;
+  std::int64_t entries = 0;
+  for (const TargetSummary& target : summary.targets) {
+    cases += target.cases;
+    entries += target.entries;
+  }
+  const auto [reached, total] = count_of(summary.lines);
+  return text("{:.0f} s: {} cases, {} kept, {} of {} kernel lines, {}", seconds, cases, entries,
+              reached, total, counted(std::ssize(summary.findings), "finding"));
+}
+
+std::string describe(const Mutation& mutation) {
+  constexpr const char* headings[] = {"", "survived", "never reached",
+                                      "within 16 ulps on every case"};
+  std::string lines;
+  Fate fate = Fate::caught;
+  for (const TestedMutant& mutant : mutation.uncaught) {
+    if (std::exchange(fate, mutant.fate) != mutant.fate)
+      lines += text("{}:\n", headings[static_cast<int>(fate)]);
+    lines += text("  {:<28} {}, in {}\n",
+                  mutant.location.empty() ? "no line" : file_name(mutant.location), mutant.change,
+                  mutant.kernel);
+  }
+  const auto decided = static_cast<double>(mutation.caught + mutation.survived);
+  return lines + text("{}: {} caught and {} survived{}; {} never reached, {} within rounding\n",
+                      counted(mutation.total, "mutant"), mutation.caught, mutation.survived,
+                      decided > 0 ? text(" ({:.1f}% caught)",
+                                         100 * static_cast<double>(mutation.caught) / decided)
+                                  : "",
+                      mutation.unreached, mutation.within_rounding);
+}
+
+}  // namespace twinstep

@@ -1,0 +1,107 @@
+#include <core/hash.hpp>
+#include <core/text.hpp>
+#include <reports/summary.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+namespace twinstep {
+namespace {
+
+constexpr std::size_t most_other_symptoms = 8;
+
+/// With no template arguments, and no numbers that count layers or items.
+std::string plain(std::string_view words) {
+  std::string result;
+  int depth = 0;
+  for (const char c : words) {
+    if (c == '<') ++depth;
+    const bool counts = std::isdigit(static_cast<unsigned char>(c)) != 0 && result.ends_with('.');
+    if (depth == 0 && !counts) result += c;
+    if (c == '>' && depth > 0) --depth;
+  }
+  return result;
+}
+
+ErrorMap map_error(const std::string& name, const Evidence& evidence) {
+  constexpr std::int64_t most_rows = 32, most_columns = 64;
+  const Extents& shape = evidence.expected.at(name).shape;
+  const std::vector<double> expected = to_doubles(evidence.expected.at(name)),
+                            actual = to_doubles(evidence.actual.at(name));
+  const std::vector<double> allowed = evidence.envelope.contains(name)
+                                          ? to_doubles(evidence.envelope.at(name))
+                                          : std::vector<double>(expected.size());
+  const std::int64_t width = shape.empty() ? 1 : shape.back(),
+                     height = std::ssize(expected) / width;
+  const std::int64_t rows = std::min(height, most_rows);
+  ErrorMap map{name, shape, std::min(width, most_columns), {}};
+  map.shares.resize(rows * map.columns);
+  for (std::int64_t i = 0; i < std::ssize(expected); ++i) {
+    const double share = actual[i] == expected[i] || std::isinf(allowed[i])
+                             ? 0
+                             : std::abs(actual[i] - expected[i]) / allowed[i];
+    double& cell =
+        map.shares[i / width * rows / height * map.columns + i % width * map.columns / width];
+    cell = std::max(cell, std::isnan(share) ? HUGE_VAL : std::round(share * 100) / 100);
+  }
+  return map;
+}
+
+}  // namespace
+
+std::string signature_of(const std::string& target, const Failure& failure) {
+  const std::string& owner = failure.culprit.empty() ? target : failure.culprit;
+  const std::string& symptom =
+      failure.wrong_tensors.empty() ? failure.title : failure.wrong_tensors.front();
+  return text("{:016x}", derive(0, text("{}\n{}\n{}", owner, spell(failure.kind), plain(symptom))));
+}
+
+std::vector<ErrorMap> map_errors(const Failure& failure, const Evidence& evidence) {
+  constexpr std::size_t most_maps = 6;
+  std::vector<ErrorMap> maps;
+  for (const std::string& name : failure.wrong_tensors) {
+    if (maps.size() < most_maps && evidence.expected.contains(name) &&
+        evidence.actual.contains(name) && element_count(evidence.expected.at(name).shape) > 0 &&
+        evidence.actual.at(name).shape == evidence.expected.at(name).shape)
+      maps.push_back(map_error(name, evidence));
+  }
+  return maps;
+}
+
+Finding finding_of(std::string target, const Case& subject, Failure failure) {
+  Finding finding;
+  finding.signature = signature_of(target, failure);
+  finding.target = std::move(target);
+  finding.failure = std::move(failure);
+  finding.choices = subject.choices;
+  for (const Case& earlier : subject.earlier) finding.earlier.push_back(earlier.choices);
+  return finding;
+}
+
+std::string title_of(const Finding& finding) {
+  const Failure& failure = finding.failure;
+  return failure.culprit.empty() || failure.culprit == finding.target
+             ? failure.title
+             : text("{}: {}", failure.culprit, failure.title);
+}
+
+std::string known_line_of(const Finding& finding) {
+  const std::string& kernel = finding.failure.kernel;
+  // Inside a composed target, a wrong value is excused before its writer is known.
+  const bool by_kernel =
+      !kernel.empty() && (finding.failure.culprit.empty() || finding.failure.wrong_tensors.empty());
+  return text("{} {}  # why", spell(finding.failure.kind),
+              by_kernel ? kernel.substr(0, kernel.find('<')) : finding.target);
+}
+
+void count_repeat(Finding& finding, const Failure& failure) {
+  ++finding.count;
+  std::vector<std::string>& others = finding.also_seen_as;
+  if (same_finding(finding.failure, failure) || others.size() == most_other_symptoms) return;
+  std::string line = text("{}: {}", spell(failure.kind), failure.title);
+  if (!failure.locations.empty()) line += text(" ({})", file_name(failure.locations[0]));
+  if (std::find(others.begin(), others.end(), line) == others.end())
+    others.push_back(std::move(line));
+}
+
+}  // namespace twinstep

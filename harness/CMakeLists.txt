@@ -62,6 +62,7 @@ add_library(twinstep_harness STATIC
   src/judge/numeric.cpp
   src/judge/obstacles.cpp
   src/judge/plan.cpp
+  src/judge/probe.cpp
   src/judge/reference_worker.cpp
   src/judge/runner.cpp
   src/judge/session.cpp

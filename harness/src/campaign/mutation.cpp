@@ -7,6 +7,7 @@
 #include <reports/terminal.hpp>
 
 #include "campaign/findings.hpp"
+#include "judge/probe.hpp"
 #include "judge/reference_worker.hpp"
 #include "process/interrupt.hpp"
 #include "process/stopwatch.hpp"
@@ -20,8 +21,6 @@
 namespace twinstep {
 namespace {
 
-constexpr double rounding_ulps = 16;
-
 /// A case that the target passes as it is.
 struct Trial {
   Recipe recipe;
@@ -29,49 +28,6 @@ struct Trial {
   std::size_t outputs_hash = 0;
   double seconds = 0;
 };
-
-/// Runs cases with the device's checks, but with no oracle, and keeps what each call gives.
-class Probe {
- public:
-  Probe(const LocatedTarget& target, RunnerOptions options)
-      : runner(target, observed(std::move(options))) {}
-
-  Judgement run(const Case& subject) {
-    outputs.clear();
-    return runner.run(subject);
-  }
-  std::size_t hash() const { return std::hash<std::string>()(wire::encode(outputs)); }
-
-  CaseRunner runner;
-  std::vector<Arrays> outputs;
-
- private:
-  RunnerOptions observed(RunnerOptions options) {
-    options.observer = [this](const Stage&, const Arrays&, const Arrays& given) {
-      outputs.push_back(given);
-    };
-    return options;
-  }
-};
-
-bool is_within_rounding(const Array& original, const Array& mutated) {
-  if (!is_floating(original.dtype)) return original == mutated;
-  const std::vector<double> before = to_doubles(original), after = to_doubles(mutated);
-  double scale = 0;
-  for (const double value : before)
-    scale = std::isfinite(value) ? std::max(scale, std::abs(value)) : scale;
-  const double allowed = rounding_ulps * ulp(format_of(original.dtype), scale);
-  return std::ranges::equal(before, after, [&](double a, double b) {
-    return a == b || (std::isnan(a) && std::isnan(b)) || std::abs(a - b) <= allowed;
-  });
-}
-
-bool is_within_rounding(const std::vector<Arrays>& original, const std::vector<Arrays>& mutated) {
-  return std::ranges::equal(original, mutated, [](const Arrays& a, const Arrays& b) {
-    return std::ranges::equal(
-        a, b, [](const auto& x, const auto& y) { return is_within_rounding(x.second, y.second); });
-  });
-}
 
 class Hunter {
  public:
@@ -98,8 +54,8 @@ class Hunter {
       if (quick_.hash() == trial.outputs_hash) continue;
       if (is_failure(full_.run(subject))) return Fate::caught;
       if (fate == Fate::survived) continue;
-      original_.run(subject);
-      if (!is_within_rounding(original_.outputs, quick_.outputs)) fate = Fate::survived;
+      original_.run(quick_.from_same_states(subject));
+      if (!quick_.is_within_rounding_of(original_, subject.dtype)) fate = Fate::survived;
     }
     return fate;
   }

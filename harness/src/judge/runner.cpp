@@ -223,7 +223,11 @@ Judgement CaseRunner::run(const Case& subject, const std::vector<std::string>& s
                 [&](const auto& entry) { return entry.second.broken || !subject.earlier.empty(); });
   judgement.dtype = subject.dtype;
   for (const Choice& choice : subject.model.choices) {
-    if (choice.kind == ChoiceKind::size) judgement.dims[choice.name] = choice.integer();
+    // A size that changes between calls has no one value to which the verdict belongs.
+    const Choice* later =
+        subject.resized.empty() ? nullptr : find_choice(subject.resized[0].choices, choice.name);
+    if (choice.kind == ChoiceKind::size && (later == nullptr || later->value == choice.value))
+      judgement.dims[choice.name] = choice.integer();
   }
   return judgement;
 }

@@ -1,0 +1,33 @@
+// Runs cases with the device's checks but with no oracle, and keeps what each call takes and gives.
+#pragma once
+
+#include "judge/runner.hpp"
+
+namespace twinstep {
+
+class Probe {
+ public:
+  Probe(const LocatedTarget& target, RunnerOptions options);
+
+  Judgement run(const Case& subject);
+
+  // These are about the latest run.
+  std::size_t hash() const;
+  /// The case, with each call starting from the parameters and the state that it had here. A small
+  /// difference in one call then does not grow in the next.
+  Case from_same_states(Case subject) const;
+  /// Whether each output is within 16 ulps of the other's, at the size of its largest element. What
+  /// forward and backward give has the ulps of the case's precision, even if it is stored in fp32.
+  bool is_within_rounding_of(const Probe& original, DType precision) const;
+
+  CaseRunner runner;
+
+ private:
+  RunnerOptions observed(RunnerOptions options);
+
+  std::vector<Arrays> states_;
+  std::vector<Arrays> outputs_;
+  std::vector<bool> updates_;
+};
+
+}  // namespace twinstep

@@ -122,7 +122,9 @@ class Mutator {
 Recipe recipe_of(const Choices& choices) {
   Recipe recipe;
   for (const Choice& choice : choices) {
-    if (choice.value != choice.simplest) recipe[choice.name] = describe_value(choice);
+    // Which dtype is the simplest depends on --dtype.
+    if (choice.value != choice.simplest || choice.name == "dtype")
+      recipe[choice.name] = describe_value(choice);
   }
   return recipe;
 }

@@ -86,12 +86,15 @@ std::string title_of(const Finding& finding) {
 }
 
 std::string known_line_of(const Finding& finding) {
-  const std::string& kernel = finding.failure.kernel;
-  // Inside a composed target, a wrong value is excused before its writer is known.
-  const bool by_kernel =
-      !kernel.empty() && (finding.failure.culprit.empty() || finding.failure.wrong_tensors.empty());
-  return text("{} {}  # why", spell(finding.failure.kind),
-              by_kernel ? kernel.substr(0, kernel.find('<')) : finding.target);
+  const Failure& failure = finding.failure;
+  const std::string kernel = failure.kernel.substr(0, failure.kernel.find('<'));
+  // A library call, or a kernel of the runtime's, writes many tensors that have nothing in common.
+  const bool is_own =
+      !kernel.empty() && !failure.locations.empty() && !kernel.starts_with("twinstep::");
+  return text("{} {}  # why", spell(failure.kind),
+              !failure.culprit.empty()                           ? failure.culprit
+              : is_own && !finding.target.starts_with("kernel/") ? kernel
+                                                                 : finding.target);
 }
 
 void count_repeat(Finding& finding, const Failure& failure) {

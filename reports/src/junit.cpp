@@ -65,7 +65,13 @@ std::string to_junit(const RunSummary& summary) {
                                 : checked_too_little(target) && suite.failures == 0
                                     ? "too little was checked"
                                     : "";
-    suite.add("cases", problem.empty() ? "" : "error", problem, describe(target), target.seconds);
+    // Its failures may repeat a finding of another target, which calls the same kernel.
+    const bool fails_quietly = target.failed > 0 && suite.failures == 0;
+    suite.add("cases",
+              fails_quietly     ? "failure"
+              : problem.empty() ? ""
+                                : "error",
+              fails_quietly ? "some cases failed" : problem, describe(target), target.seconds);
     document += suite.close(target.seconds);
   }
   if (summary.interrupted || !summary.missing_shards.empty()) {

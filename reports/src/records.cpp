@@ -61,7 +61,9 @@ void add_findings(RunSummary& all, const RunSummary& run) {
   for (const Finding& finding : run.findings) {
     Finding* same = find_or_add(all.findings, finding, [&](const Finding& each) {
       return each.signature == finding.signature ||
-             (each.target == finding.target && same_cause(each.failure, finding.failure));
+             (each.target == finding.target &&
+              each.status.has_value() == finding.status.has_value() &&
+              same_cause(each.failure, finding.failure));
     });
     if (same == nullptr) continue;
     same->count += finding.count;

@@ -70,7 +70,14 @@ std::string describe_grounds(const Verification& verification) {
     if (names.size() <= most_listed || names.size() < verification.outputs.size())
       lines += row(word, wrapped(fold_numbers(names)));
   }
-  lines += row("tried at", join(verification.sizes, "\n"));
+  constexpr std::size_t most_sizes = 4;
+  std::vector<std::string> sizes = verification.sizes;
+  if (sizes.size() > most_sizes + 1) {
+    sizes.resize(most_sizes);
+    sizes.push_back(
+        text("and {} more, which --json lists", verification.sizes.size() - most_sizes));
+  }
+  lines += row("tried at", join(sizes, "\n"));
   lines += row("rounded", join(verification.rounded_constants, "\n"));
   lines += row("one way", join(verification.one_way, "\n"));
   lines += row("at ties", wrapped(fold_numbers(verification.other_choices)));

@@ -146,6 +146,8 @@ class Executor final : public Backend {
 
   /// The nodes that only look at this memory no longer have their values.
   void overwrite(const View& view) {
+    if (is_traced() && ports_.contains(view.storage->name))
+      invocation().trace.last_writes[view.storage->name] = location_of(graph_, building().origin);
     std::erase_if(values_, [&](const auto& entry) {
       if (!may_share_memory(view, entry.second.view)) return false;
       lost_[entry.first] =

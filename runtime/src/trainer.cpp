@@ -39,7 +39,7 @@ struct Trainer::State {
   cudaStream_t stream = nullptr;
   std::map<std::string, DeviceTensor, std::less<>> tensors;
   std::optional<detail::LocalCall> call;
-  std::string dump_folder;
+  std::map<std::string, std::string> dump_folders;  ///< By kernel.
 
   const abi::TensorSpec& spec(std::string_view name) {
     detail::Invocation& invocation = call.value().invocation();
@@ -60,12 +60,15 @@ struct Trainer::State {
     }
     invocation.request.traced.clear();
     const Trace trace = std::exchange(invocation.trace, {});
+    const auto folders = std::exchange(dump_folders, {});
+    std::map<std::string, int> calls;
     if (trace.breach)
       throw UsageError(text("{} ({})", trace.breach->title, file_name(trace.breach->location)));
-    for (std::size_t index = 0; index < trace.calls.size(); ++index) {
-      const KernelCall& traced = trace.calls[index];
-      detail::dump_call(
-          text("{}/{}-{}.safetensors", dump_folder, file_name(traced.kernel), index + 1), traced);
+    for (const KernelCall& traced : trace.calls) {
+      if (!folders.contains(traced.kernel)) continue;
+      detail::dump_call(text("{}/{}-{}.safetensors", folders.at(traced.kernel),
+                             file_name(traced.kernel), ++calls[traced.kernel]),
+                        traced);
     }
     if (kind == CallKind::update || kind == CallKind::step)
       ++invocation.request.scalars.at(std::string(step_number_name));
@@ -162,8 +165,8 @@ void Trainer::evaluate() { state_->run(CallKind::evaluate); }
 void Trainer::dump(std::string_view kernel, std::string folder) {
   const std::string name =
       kernel.starts_with(kernel_prefix) ? std::string(kernel) : text("{}{}", kernel_prefix, kernel);
-  state_->call.value().invocation().request.traced = detail::find_target(name).entry.name;
-  state_->dump_folder = std::move(folder);
+  state_->dump_folders[detail::find_target(name).entry.name] = std::move(folder);
+  state_->call.value().invocation().request.traced = state_->dump_folders.size() == 1 ? name : "*";
 }
 
 }  // namespace twinstep

@@ -87,6 +87,33 @@ class CulpritTest(ProgramTest):
         self.assertEqual(finding["locations"], [marked_line("compositions.cu", "scale")])
         self.assertTrue(finding["called_at"].endswith(marked_line("compositions.cu", "call")))
 
+    def test_a_backward_kernel_may_take_the_output_alone(self):
+        for target in ("saves_the_output", "kernel/squash_backward"):
+            self.check(COMPOSITIONS, target, code=0, cases=100)
+        self.assertEqual(
+            self.only_finding(COMPOSITIONS, "saves_the_input")["kind"], "not-equivalent"
+        )
+
+    def test_a_wrong_value_from_plain_ops_has_the_line_that_wrote_it(self):
+        finding = self.only_finding(COMPOSITIONS, "loses_bits")
+        self.assertEqual(finding["locations"], [marked_line("compositions.cu", "narrow")])
+
+    def test_the_printed_line_excuses_a_kernel_and_all_that_follows_from_it(self):
+        (self.folder / "known").write_text(
+            self.only_finding(COMPOSITIONS, "calls_thrice")["known_line"]
+        )
+        for target in ("calls_thrice", "kernel/thrice"):
+            self.assertEqual(
+                self.check(COMPOSITIONS, target, "--known", "known", code=4)["findings"], []
+            )
+
+    def test_a_kernels_stored_finding_belongs_to_the_targets_that_call_it(self):
+        fuzz = ["--module", COMPOSITIONS, "--cases", 20]
+        for status in ("new", "known"):
+            (finding,) = self.report("fuzz", "calls_thrice", *fuzz, code=1)["findings"]
+            self.assertEqual((finding["target"], finding["status"]), ("calls_thrice", status))
+        self.twinstep("fuzz", "same_graph", *fuzz, code=0)
+
     def test_run_reports_a_wrong_graph_once(self):
         self.assertEqual(self.only_finding(COMPOSITIONS, "rough_base")["kind"], "not-equivalent")
 

@@ -70,6 +70,25 @@ class CorpusTest(ProgramTest):
         self.assertEqual(len(self.entries()), report["targets"][0]["entries"])
         self.assertNotIn("older", "".join(path.read_text() for path in self.entries()))
 
+    def test_an_entry_keeps_its_dtype_when_the_run_had_only_that(self):
+        self.twinstep(
+            "fuzz",
+            "mlp",
+            "--dtype",
+            "bf16",
+            "--cases",
+            5,
+            "--corpus",
+            "corpus",
+            "--seed",
+            1,
+            code=0,
+        )
+        paths = (self.folder / "corpus" / "entries" / "mlp").iterdir()
+        self.assertEqual(
+            {json.loads(path.read_text())["choices"]["dtype"] for path in paths}, {"bf16"}
+        )
+
     def test_a_pinned_run_removes_nothing(self):
         self.fuzz("triples", code=0)
         before = set(self.entries())
@@ -114,6 +133,14 @@ class LifeTest(ProgramTest):
             [(each["new_findings"], each["findings"], each["fixed"]) for each in trend],
             [(1, 1, 0), (0, 1, 0), (0, 0, 1), (0, 0, 0), (0, 1, 0), (0, 1, 0)],
         )
+
+    def test_another_bug_on_a_stored_case_is_new_and_a_case_that_cannot_run_is_not_fixed(self):
+        ((_, signature),) = self.night("wrong", 1)
+        declined = self.fuzz("triples", night="declines", code=4)
+        self.assertEqual(declined["fixed"], [])
+        self.assertIn("may or may not be fixed", declined["notes"][0])
+        ((status, other),) = self.night("markup", 1)
+        self.assertTrue(status == "new" and other != signature)
 
     def test_a_failure_that_comes_by_chance_is_flaky_with_its_rate(self):
         (finding,) = self.fuzz("triples", night="flaky", code=1)["findings"]

@@ -45,7 +45,9 @@ struct Trace {
   /// By tensor: the results that its new values were computed from.
   std::map<std::string, std::vector<std::uint32_t>> paths;
   std::optional<Breach> breach;
-  TWINSTEP_FIELDS(calls, results, paths, breach)
+  /// By tensor of the reference: the statement that last wrote it.
+  std::map<std::string, std::string> last_writes;
+  TWINSTEP_FIELDS(calls, results, paths, breach, last_writes)
 };
 
 /// A backward kernel computes its vjp only if what it takes as saved is what forward gives.

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,7 +27,7 @@ struct Mutant {
 /// For every kernel of the loaded code.
 std::vector<Mutant> list_mutants();
 
-/// Later launches run this mutant, in place of any earlier one.
-void plant_mutant(const std::optional<Mutant>& mutant);
+/// Later launches run this mutant. Its kernel must not have been launched without it.
+void plant_mutant(const Mutant& mutant);
 
 }  // namespace twinstep::emulator

@@ -43,8 +43,6 @@ class Kernel {
   std::optional<Report> obstacle;  ///< Why there is no program.
   std::optional<std::size_t> dynamic_shared_limit;
   std::optional<Mutant> mutant;
-  /// Those of earlier mutants. The checks may still refer to their instructions.
-  std::vector<std::unique_ptr<Program>> retired;
 };
 
 class Module {

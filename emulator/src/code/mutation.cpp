@@ -91,7 +91,8 @@ class Editor {
     return {text_ + " becomes a load, an add and a store",
             {{"ld" + access, {value, address}},
              {"add." + type_, {value, value, operands_[2]}},
-             {"st" + access, {address, value}}}};
+             {"st" + access, {address, value}},
+             {"sub." + type_, {value, value, operands_[2]}}}};
   }
 
   Edit round_result() const {
@@ -110,7 +111,7 @@ class Editor {
  private:
   bool has(std::string_view part) const { return text_.find(part) != std::string::npos; }
   /// A wrong pointer only shows that bounds are checked, and there are very many such sums.
-  bool is_address() const { return type_.ends_with("64") && type_ != "f64"; }
+  bool is_address() const { return (type_.ends_with("64") && type_ != "f64") || has(".wide"); }
 
   bool is_one_of(std::initializer_list<std::string_view> names) const {
     return std::find(names.begin(), names.end(), name_) != names.end();
@@ -187,13 +188,12 @@ std::vector<Mutant> list_mutants() {
   return mutants;
 }
 
-void plant_mutant(const std::optional<Mutant>& mutant) {
+void plant_mutant(const Mutant& mutant) {
   const Locked device;
   for (Module& module : device->modules) {
     for (auto& [name, kernel] : module.kernels) {
-      const std::optional<Mutant> own = mutant && mutant->kernel == name ? mutant : std::nullopt;
-      if (std::exchange(kernel.mutant, own) == own) continue;
-      kernel.retired.push_back(std::move(kernel.program));
+      if (name != mutant.kernel || std::exchange(kernel.mutant, mutant) == mutant) continue;
+
       kernel.prepared = false;
       prepare(kernel);
     }

@@ -6,7 +6,7 @@
 
 namespace twinstep {
 
-/// The choices of a case that are not at their simplest.
+/// The choices of a case that are not at their simplest, and its dtype.
 Recipe recipe_of(const Choices& choices);
 
 /// Changes a few choices. `compared` are operands that the recipe's case gave to comparisons, and

@@ -40,20 +40,16 @@ class Bench {
                         {},
                         {}};
     }
-    if (task.failure && !task.failure->culprit.empty()) {
-      if (std::optional<Minimized> alone = minimize_culprit(runner_, *subject, campaign_.device))
-        return std::move(*alone);
-    }
     if (task.failure) {
-      return minimize(runner_, &generator_,
-                      {std::move(*subject), *task.failure, task.evidence, true},
-                      campaign_.runner.worker.timeout, [&] {
-                        std::vector<Case> cases;
-                        cases.reserve(task.history.size());
-                        for (const std::int64_t index : task.history)
-                          cases.push_back(draw(index).value());
-                        return cases;
-                      });
+      return minimize_with_culprit(runner_, &generator_,
+                                   {std::move(*subject), *task.failure, task.evidence, true},
+                                   campaign_.device, [&] {
+                                     std::vector<Case> cases;
+                                     cases.reserve(task.history.size());
+                                     for (const std::int64_t index : task.history)
+                                       cases.push_back(draw(index).value());
+                                     return cases;
+                                   });
     }
     std::vector<std::int64_t>& history = histories_[subject->sm_count];
     if (runner_.is_fresh_for(*subject)) history.clear();

@@ -7,6 +7,7 @@
 #include <reports/terminal.hpp>
 
 #include "campaign/findings.hpp"
+#include "judge/culprit.hpp"
 #include "judge/probe.hpp"
 #include "judge/reference_worker.hpp"
 #include "process/interrupt.hpp"
@@ -49,7 +50,10 @@ class Hunter {
       const Case subject = generator_.recall(trial.recipe).value();
       // A loop that never ends should not cost the whole timeout.
       quick_.runner.set_timeout(2 + 10 * trial.seconds);
-      if (is_failure(quick_.run(subject))) return Fate::caught;
+      Judgement quick = quick_.run(subject);
+      // A busy machine or another process may have ended it.
+      if (quick.failure && quick.failure->kind >= FindingKind::crash) quick = quick_.run(subject);
+      if (is_failure(quick)) return Fate::caught;
       // With the same bits, the oracle would give the same verdict.
       if (quick_.hash() == trial.outputs_hash) continue;
       if (is_failure(full_.run(subject))) return Fate::caught;
@@ -99,7 +103,7 @@ std::vector<Trial> make_trials(const Campaign& campaign, const LocatedTarget& ta
                       std::move(judgement.evidence), true};
       summary.findings.push_back(store_finding(
           campaign, target.name,
-          minimize(runner, &generator, std::move(found), campaign.runner.worker.timeout)));
+          minimize_with_culprit(runner, &generator, std::move(found), campaign.device)));
       print(describe(summary.findings.back()) + "\n");
       return {};
     }

@@ -1,6 +1,7 @@
 #include "fuzz/fuzzing.hpp"
 
 #include <core/hash.hpp>
+#include <core/text.hpp>
 #include <reports/records.hpp>
 #include <reports/terminal.hpp>
 
@@ -53,6 +54,7 @@ struct Seat {
   std::optional<Child> judge{};
   std::optional<Minimized> shrinking{};
   bool on_gpu = false;
+  bool has_pending = false;  ///< One judge at a time runs a target's stored entries.
 };
 
 class Supervisor {
@@ -69,6 +71,10 @@ class Supervisor {
       explore();
     } catch (const Interrupted&) {
       summary_.interrupted = true;
+    } catch (const std::exception&) {
+      // What was found is at least printed.
+      for (Seat& seat : seats_) vacate(seat);
+      throw;
     }
     for (Seat& seat : seats_) vacate(seat);
     seats_.clear();
@@ -87,11 +93,12 @@ class Supervisor {
       summary_.targets.back().entries = std::ssize(subjects_.back().pending);
     }
     save(false);
-    ledger_.recheck(campaign_, on_gpu_);
+
     for (LocatedTarget& target : campaign_.targets) {
       if (!target.contract.composed.empty() && !has_failed_fast())
         verify_first(campaign_, target, summary_);
     }
+    ledger_.recheck(campaign_, on_gpu_);
   }
 
   std::string build_for(const LocatedTarget& target) {
@@ -99,7 +106,7 @@ class Supervisor {
         builds_.try_emplace(target.module + '\n' + target.reference_module);
     if (is_new)
       known->second = build_of({target.module, target.reference_module, "/proc/self/exe"});
-    return known->second;
+    return text("{} {} {}", known->second, target.reference, campaign_.runner.device.gpu_model);
   }
 
   void resume(Subject& subject) {
@@ -189,8 +196,10 @@ class Supervisor {
     seat.number = number;
     seat.features_before = subject.frontier.features();
     subject.promised_cases += seat.cases_left =
-        std::min(open, campaign_.cases / campaign_.jobs + 1);
-    const bool is_alone = subject.seats++ == 0;
+        std::min(open, (campaign_.cases - 1) / campaign_.jobs + 1);
+    ++subject.seats;
+    seat.has_pending = std::ranges::none_of(
+        seats_, [&](const Seat& other) { return other.target == *target && other.has_pending; });
     const std::uint64_t seed = derive(derive(campaign_.seed, campaign_.shard.index),
                                       slices_++ + campaign_.earlier_runs * (1ULL << 32));
 
@@ -200,7 +209,7 @@ class Supervisor {
       if (on_gpu_) use_gpu(on_gpu_->device, number);
       std::vector<CorpusEntry> pending;
       for (auto& entry : subject.pending) {
-        if (is_alone) pending.push_back(std::move(entry.second));
+        if (seat.has_pending) pending.push_back(std::move(entry.second));
       }
       // From the back: those with no cached features, and of those the cheapest.
       std::ranges::sort(pending, std::greater(), [&](const CorpusEntry& entry) {

@@ -10,6 +10,8 @@
 #include "judge/obstacles.hpp"
 #include "process/interrupt.hpp"
 
+#include <algorithm>
+
 namespace twinstep {
 namespace {
 
@@ -24,13 +26,17 @@ FindingStatus status_of(Recurrence recurrence, FindingStatus if_sure) {
 }  // namespace
 
 void Ledger::recheck(const Campaign& campaign, const std::optional<Campaign>& on_gpu) {
-  std::map<std::string, LocatedTarget> targets;
-  for (const LocatedTarget& target : campaign.targets) targets[target.name] = target;
-  for (const LocatedTarget& target : campaign.targets) {
-    for (const abi::TargetEntry& kernel : target.kernels)
-      targets.insert({kernel.name, {kernel, target.module, target.module}});
+  // A kernel's findings go by the first target that calls it, unless it is a target itself.
+  std::map<std::string, std::pair<LocatedTarget, std::string>> targets;
+  for (const LocatedTarget& target : campaign.targets) targets[target.name] = {target, target.name};
+  for (const Verification& verified : summary_.verifications) {
+    const LocatedTarget caller = targets.at(verified.target).first;
+    for (const std::string& kernel : verified.kernels)
+      targets.insert(
+          {kernel, {{find_kernel(caller, kernel), caller.module, caller.module}, caller.name}});
   }
-  for (const auto& [name, target] : targets) {
+  for (const auto& [name, entry] : targets) {
+    const auto& [target, owner] = entry;
     for (const fs::path& path : files_in(campaign.corpus / "findings" / folder_name(name), ".h5")) {
       std::optional<Reproducer> stored;
       try {
@@ -44,30 +50,40 @@ void Ledger::recheck(const Campaign& campaign, const std::optional<Campaign>& on
       if (!stored || stored->target != name ||
           stored->failure.kind == FindingKind::not_equivalent || !stored->against.empty())
         continue;
-      if (stored->device != "gpu") recheck(campaign, target, path, *stored);
-      if (stored->device == "gpu" && on_gpu) recheck(*on_gpu, target, path, *stored);
+      if (stored->device != "gpu") recheck(campaign, target, owner, path, *stored);
+      if (stored->device == "gpu" && on_gpu) recheck(*on_gpu, target, owner, path, *stored);
     }
   }
+  // One finding may have several stored cases.
+  std::erase_if(summary_.fixed, [&](const Finding& each) {
+    return std::ranges::count(summary_.findings, each.signature, &Finding::signature) > 0;
+  });
+  for (const Finding& finding : summary_.fixed)
+    print(text("{}: fixed: {}\n", finding.target, title_of(finding)));
 }
 
-void Ledger::recheck(const Campaign& campaign, const LocatedTarget& target, const fs::path& path,
-                     const Reproducer& stored) {
-  if (find_obstacle(stored.subject, stored.failure.call, target.contract, campaign.device.facts))
-    return;
-  Finding finding = finding_of(target.name, stored.subject, stored.failure);
-  finding.reproducer = path.string();
-  finding.replay_command = replay_command(campaign, finding.reproducer);
-
+void Ledger::recheck(const Campaign& campaign, const LocatedTarget& target,
+                     const std::string& owner, const fs::path& path, const Reproducer& stored) {
   RunnerOptions options = campaign.runner;
   options.device.gpu_model = stored.gpu_model;
   CaseRunner runner(target, options);
-  const Judgement judgement = runner.run(stored.subject);
+  const std::optional<std::string> obstacle =
+      find_obstacle(stored.subject, stored.failure.call, target.contract, campaign.device.facts);
+  const Judgement judgement =
+      obstacle ? unjudged(Verdict::skipped, *obstacle) : runner.run(stored.subject);
   count_known(summary_, judgement.known, target.name);
   const bool was_fixed = fs::exists(mark_of(path));
-  // What could not be run, or is excused, is not thereby fixed.
-  if (!judgement.failure && (judgement.verdict > Verdict::inconclusive || !judgement.known.empty()))
+  if (!judgement.failure && !is_cleared(judgement, stored.failure)) {
+    if (!was_fixed && judgement.known.empty())
+      note(summary_, text("{} may or may not be fixed: it is {}, since {}", path.string(),
+                          spell(judgement.verdict), judgement.reason));
     return;
-  if (judgement.failure && find(target.name, *judgement.failure)) return;
+  }
+
+  Finding finding = finding_of(target.name, stored.subject, stored.failure);
+  finding.target = owner;
+  finding.reproducer = path.string();
+  finding.replay_command = replay_command(campaign, finding.reproducer);
   if (judgement.failure || !was_fixed) {
     finding.recurrence = measure_recurrence(runner, stored.subject, stored.failure);
     if (interrupted()) throw Interrupted{};
@@ -75,22 +91,28 @@ void Ledger::recheck(const Campaign& campaign, const LocatedTarget& target, cons
     finding.recurrence.failures += judgement.failure ? 1 : 0;
   }
   if (finding.recurrence.failures == 0) {
-    if (fixed_.insert(finding.signature).second && !was_fixed) {
-      finding.status = FindingStatus::fixed;
-      print(
-          text("{}: fixed: {}\n", finding.target, title_of(summary_.fixed.emplace_back(finding))));
-    }
+    finding.status = FindingStatus::fixed;
+    if (fixed_.insert(finding.signature).second && !was_fixed) summary_.fixed.push_back(finding);
     if (!was_fixed) write_text_file(mark_of(path), "");
     return;
   }
-  finding.failure = judgement.failure.value_or(stored.failure);
-  finding.errors =
-      map_errors(finding.failure, judgement.failure ? judgement.evidence : stored.evidence);
-  finding.status =
-      status_of(finding.recurrence, was_fixed ? FindingStatus::regressed : FindingStatus::known);
+
+  Failure failure = judgement.failure.value_or(stored.failure);
+  failure.culprit = stored.failure.culprit;
+  failure.called_at = stored.failure.called_at;
+  if (owner != target.name) failure.culprit = target.name;
+  const Minimized found{stored.subject, failure,
+                        judgement.failure ? judgement.evidence : stored.evidence, true};
+  if (failure.kind != stored.failure.kind && !same_cause(stored.failure, failure))
+    return add(campaign, owner, found, found, finding.recurrence);
   std::error_code ignored;
   fs::remove(mark_of(path), ignored);
-  sightings_.push_back({target.name, finding.failure, summary_.findings.size()});
+  if (find(owner, failure)) return;
+  finding.failure = failure;
+  finding.errors = map_errors(failure, found.evidence);
+  finding.status =
+      status_of(finding.recurrence, was_fixed ? FindingStatus::regressed : FindingStatus::known);
+  sightings_.push_back({owner, failure, summary_.findings.size()});
   print(describe(summary_.findings.emplace_back(std::move(finding))) + "\n");
 }
 

@@ -11,8 +11,8 @@ class Ledger {
  public:
   explicit Ledger(RunSummary& summary) : summary_(summary) {}
 
-  /// Runs the stored findings of the campaign's targets and of their kernels again, each on the
-  /// kind of device where it was found.
+  /// Runs the stored findings of the campaign's targets and of the kernels that the summary has
+  /// verified them with, each on the kind of device where it was found.
   void recheck(const Campaign& campaign, const std::optional<Campaign>& on_gpu);
 
   /// Counts a failure towards the finding that it repeats. False if there is none.
@@ -29,7 +29,7 @@ class Ledger {
     std::size_t finding;
   };
 
-  void recheck(const Campaign& campaign, const LocatedTarget& target,
+  void recheck(const Campaign& campaign, const LocatedTarget& target, const std::string& owner,
                const std::filesystem::path& path, const struct Reproducer& stored);
   std::optional<std::size_t> find(const std::string& target, const Failure& failure) const;
 

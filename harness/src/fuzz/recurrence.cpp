@@ -4,6 +4,12 @@
 
 namespace twinstep {
 
+bool is_cleared(const Judgement& judgement, const Failure& failure) {
+  return judgement.known.empty() &&
+         judgement.verdict <=
+             (failure.kind == FindingKind::mismatch ? Verdict::pass : Verdict::inconclusive);
+}
+
 Recurrence measure_recurrence(CaseRunner& runner, const Case& subject, const Failure& failure) {
   // A failure that comes in half of the runs is taken for a sure one once in 30 times, and for a
   // fixed one once in a million.
@@ -14,6 +20,7 @@ Recurrence measure_recurrence(CaseRunner& runner, const Case& subject, const Fai
     while (seen.runs < (seen.failures == seen.runs ? runs_to_be_sure : most_runs)) {
       runner.replace_workers();
       const Judgement judgement = runner.run(subject, failure.wrong_tensors);
+      if (!judgement.failure && !is_cleared(judgement, failure)) break;
       ++seen.runs;
       if (!judgement.failure) continue;
       ++seen.failures;

@@ -122,7 +122,8 @@ class Fuzzer final : public Explorer {
       const CorpusEntry stored = std::move(slice_.pending.back());
       slice_.pending.pop_back();
       std::optional<Case> subject = generator_.recall(stored.choices);
-      (subject ? news_.rerun : news_.spared).push_back(rerun_.emplace(key_of(stored)));
+      rerun_ = key_of(stored);
+      if (!subject) news_.spared.push_back(*rerun_);
       return subject;
     }
     std::optional<Case> subject;
@@ -155,7 +156,7 @@ class Fuzzer final : public Explorer {
     news_.lines.add({{}, {}, feedback.reached_lines, feedback.known_lines});
     add_closeness(judgement, feedback.features);
     const bool is_sound = judgement.verdict <= Verdict::skipped;
-    if (rerun_ && !is_sound) news_.spared.push_back(*rerun_);
+
     entry_.features = slice_.frontier.gains(feedback.features, entry_.cost);
     if (is_sound && !entry_.features.empty()) {
       keep(std::move(feedback.compared));
@@ -172,6 +173,8 @@ class Fuzzer final : public Explorer {
       if (history_.size() == longest_history) history_.pop_front();
       history_.push_back(entry_.choices);
     }
+    // Only now, since an interrupt may end the run above before its entry is among the news.
+    if (rerun_) (is_sound ? news_.rerun : news_.spared).push_back(*rerun_);
     count(std::move(judgement));
     return is_sound ? feedback.features : std::vector<std::uint32_t>{};
   }
@@ -202,16 +205,7 @@ class Fuzzer final : public Explorer {
 
   Shrunk shrink(const Minimized& failed, const Campaign& campaign) const {
     CaseRunner runner(target_, campaign.runner);
-    std::optional<Minimized> smallest;
-    if (!failed.failure.culprit.empty())
-      smallest = minimize_culprit(runner, failed.subject, campaign.device);
-    if (smallest) {
-      CaseRunner alone(
-          {find_kernel(target_, failed.failure.culprit), target_.module, target_.module},
-          campaign.runner);
-      return {*smallest, measure_recurrence(alone, smallest->subject, smallest->failure)};
-    }
-    smallest = minimize(runner, &generator_, failed, campaign.runner.worker.timeout, [&] {
+    Minimized smallest = minimize_with_culprit(runner, &generator_, failed, campaign.device, [&] {
       std::vector<Case> earlier;
       for (const Recipe& recipe : history_) {
         if (std::optional<Case> subject = generator_.recall(recipe))
@@ -219,7 +213,13 @@ class Fuzzer final : public Explorer {
       }
       return earlier;
     });
-    return {*smallest, measure_recurrence(runner, smallest->subject, smallest->failure)};
+    const std::string& culprit = smallest.failure.culprit;
+    CaseRunner own(culprit.empty() ? target_
+                                   : LocatedTarget{find_kernel(target_, culprit), target_.module,
+                                                   target_.module},
+                   campaign.runner);
+    const Recurrence recurrence = measure_recurrence(own, smallest.subject, smallest.failure);
+    return {std::move(smallest), recurrence};
   }
 
   Slice slice_;

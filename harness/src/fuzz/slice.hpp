@@ -29,7 +29,7 @@ struct News {
   std::vector<CorpusEntry> entries;
   /// Of the pending entries that it has run. Those that gave no new entry are of no more use.
   std::vector<std::uint64_t> rerun;
-  /// Of those that gave no pass.
+  /// Of those that failed, or make no case here. They are kept.
   std::vector<std::uint64_t> spared;
   Feedback lines;
   std::optional<Minimized> failed;  ///< As it was found.

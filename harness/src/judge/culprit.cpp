@@ -1,6 +1,9 @@
 #include "judge/culprit.hpp"
 
 #include <core/hash.hpp>
+#include <core/text.hpp>
+
+#include <utility>
 
 namespace twinstep {
 namespace {
@@ -21,8 +24,6 @@ void prefer_generated(CaseRunner& runner, const CaseGenerator& generator, Minimi
   }
 }
 
-}  // namespace
-
 std::optional<Minimized> minimize_culprit(CaseRunner& runner, const Case& subject,
                                           const protocol::DeviceInfo& device) {
   Judgement whole = runner.run(subject);
@@ -42,6 +43,25 @@ std::optional<Minimized> minimize_culprit(CaseRunner& runner, const Case& subjec
   found.failure.culprit = kernel.name;
   found.failure.called_at = whole.failure->called_at;
   return found;
+}
+
+}  // namespace
+
+Minimized minimize_with_culprit(CaseRunner& runner, const CaseGenerator* generator, Minimized found,
+                                const protocol::DeviceInfo& device, const History& history) {
+  std::optional<Minimized> alone;
+  if (!found.failure.culprit.empty()) alone = minimize_culprit(runner, found.subject, device);
+  if (alone) return std::move(*alone);
+  Minimized whole =
+      minimize(runner, generator, std::move(found), runner.options().worker.timeout, history);
+  Failure& failure = whole.failure;
+  if (failure.culprit.empty()) return whole;
+  failure.title =
+      text("{} in {}, which passes by itself", failure.title, std::exchange(failure.culprit, {}));
+  add_detail(failure,
+             "By itself it gets exact saved tensors, in fresh memory. Look at the kernels that run "
+             "before it.");
+  return whole;
 }
 
 }  // namespace twinstep

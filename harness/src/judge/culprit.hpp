@@ -5,8 +5,9 @@
 
 namespace twinstep {
 
-/// Nothing unless the case fails in a kernel, and that kernel fails by itself on what it was given.
-std::optional<Minimized> minimize_culprit(CaseRunner& runner, const Case& subject,
-                                          const protocol::DeviceInfo& device);
+/// As `minimize`. But if the case fails in a kernel, and that kernel fails by itself on what it was
+/// given, the result is a case of that kernel.
+Minimized minimize_with_culprit(CaseRunner& runner, const CaseGenerator* generator, Minimized found,
+                                const protocol::DeviceInfo& device, const History& history = {});
 
 }  // namespace twinstep

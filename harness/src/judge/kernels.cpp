@@ -105,6 +105,7 @@ std::optional<Doubts> judge_kernels(Kernels& kernels, const Trace& trace, const 
                                     const std::vector<std::string>& suspects, Session& session,
                                     Judgement& judgement) {
   std::vector<std::map<std::string, std::string>> weak(trace.calls.size());
+  bool is_spoiled = false;  // By a known mismatch, which all that follows would repeat.
   for (std::size_t index = 0; index < trace.calls.size(); ++index) {
     const KernelCall& call = trace.calls[index];
     if (const std::optional<Breach> breach = kernels.check_constraints(call)) {
@@ -138,16 +139,16 @@ std::optional<Doubts> judge_kernels(Kernels& kernels, const Trace& trace, const 
         judgement.alone = kernels.case_alone(call, subject);
       return {};
     }
+    is_spoiled = is_spoiled || verdict.fails();
     for (const OutputVerdict& output : verdict.outputs) {
-      if (output.verdict == Verdict::pass) continue;
-      weak[index][output.name] =
-          text("in {}, {}", call.kernel,
-               output.reason.empty() ? "a known mismatch hides any other" : output.reason);
+      if (output.verdict != Verdict::pass)
+        weak[index][output.name] = text("in {}, {}", call.kernel, output.reason);
     }
   }
   if (trace.breach && !session.fail(failure_of(*trace.breach)))
     session.worsen(Verdict::skipped, "a known finding stopped the call");
-  if (judgement.failure || trace.breach) return {};
+  if (is_spoiled) session.worsen(Verdict::inconclusive, "a known mismatch hides any other");
+  if (judgement.failure || trace.breach || is_spoiled) return {};
 
   Doubts doubts;
   for (const auto& [tensor, path] : trace.paths) {

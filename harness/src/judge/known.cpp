@@ -68,7 +68,9 @@ std::optional<std::size_t> find_known(const std::vector<KnownFinding>& known,
   for (std::size_t index = 0; index < known.size(); ++index) {
     const std::string& pattern = known[index].kernel;
     if (known[index].kind == failure.kind &&
-        (matches(pattern, full) || matches(pattern, untemplated) || matches(pattern, bare))) {
+        (matches(pattern, full) || matches(pattern, untemplated) || matches(pattern, bare) ||
+         matches(pattern, target) ||
+         (!failure.culprit.empty() && matches(pattern, failure.culprit)))) {
       return index;
     }
   }

@@ -35,8 +35,11 @@ class CaseRunner {
   /// The next case gets a fresh process.
   void replace_workers() { processes_.clear(); }
   void set_timeout(double seconds);
-  /// All later cases run with this fault planted.
-  void plant(const Mutant& mutant) { mutant_ = mutant; }
+  /// All later cases run with this fault planted, in processes that have had no other.
+  void plant(const Mutant& mutant) {
+    mutant_ = mutant;
+    replace_workers();
+  }
 
  private:
   enum class Side { own, rival };

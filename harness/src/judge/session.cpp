@@ -189,6 +189,9 @@ void Session::trace_writer(Failure& failure) {
   const auto writer = process_.worker.ask<protocol::LastWriter>(
       protocol::FindWriter{difference.tensor, difference.index});
   if (writer.kernel.empty()) return;
+  if (const auto statement = insight_.trace.last_writes.find(difference.tensor);
+      statement != insight_.trace.last_writes.end() && writer.location.empty())
+    return failure.locations.push_back(statement->second);
   failure.kernel = writer.kernel;
   failure.detail = writer.description + (failure.detail.empty() ? "" : "\n" + failure.detail);
   if (!writer.location.empty()) failure.locations.push_back(writer.location);

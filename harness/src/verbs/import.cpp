@@ -71,7 +71,15 @@ Judgement judge_observed(const ImportedCase& imported, const CaseSpace& space) {
           imported.observed.contains(port.name))
         state[port.name] = imported.observed.at(port.name);
     }
-    if (!take(judge_saved(subject.model, state, subject.dtype), call.kind, judgement)) break;
+    if (!take(judge_saved(subject.model, state, subject.dtype), call.kind, judgement)) {
+      Failure& failure = judgement.failure.value();
+      failure.title = text("the saved {} does not belong to the other arguments",
+                           failure.wrong_tensors.front());
+      failure.detail =
+          "The caller or the forward kernel is at fault. A replay computes it anew, and so may "
+          "pass.";
+      break;
+    }
     const Stage whole = make_stage(subject.model, call.kind, plan.stage);
     StageOptions stage = plan.stage;
     for (const Binding& output : whole.outputs) {

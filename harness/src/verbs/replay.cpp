@@ -113,13 +113,9 @@ class Replayer {
       generator.emplace(space_of(target, campaign_.device, {}, timeout));
     }
     const Choices original = found.subject.choices;
-    std::optional<Minimized> alone;
-    if (!found.failure.culprit.empty())
-      alone = minimize_culprit(runner, found.subject, campaign_.device);
-    Finding finding = store_finding(
-        campaign_, target.name,
-        alone ? std::move(*alone)
-              : minimize(runner, generator ? &*generator : nullptr, std::move(found), timeout));
+    Finding finding = store_finding(campaign_, target.name,
+                                    minimize_with_culprit(runner, generator ? &*generator : nullptr,
+                                                          std::move(found), campaign_.device));
     finding.original = original;
     return finding;
   }

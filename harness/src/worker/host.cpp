@@ -94,7 +94,7 @@ Reply Host::operator()(const protocol::SetUp& request) {
   board_.frame_count = 0;
   scalars_ = request.scalars;
   if (const std::optional<Mutant>& mutant = request.mutant)
-    emulator::plant_mutant({{mutant->kernel, mutant->function, mutant->statement, mutant->kind}});
+    emulator::plant_mutant({mutant->kernel, mutant->function, mutant->statement, mutant->kind});
   if (std::exchange(target_, request.target).empty()) {
     CallResult result = run_hook(abi::Hook::set_up_process);
     result.broken = result.broken || !result.observed.faults.empty();

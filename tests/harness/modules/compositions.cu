@@ -107,6 +107,36 @@ TWINSTEP_TARGET(plain_dropout, "dropped").forward_backward([](Composition& c) {
   c.grad("x").assign(c.grad("y") * c.tensor("mask") / 0.75);
 });
 
+TWINSTEP_REFERENCE(squashed, r) {
+  r.output("y", tanh(r.requires_grad(r.input("x", {r.dim("N", 1, 64)}))));
+}
+
+__global__ void slope_from_output(float* d_x, const float* d_y, const float* y) {
+  d_x[threadIdx.x] = d_y[threadIdx.x] * (1 - y[threadIdx.x] * y[threadIdx.x]);
+}
+
+TWINSTEP_KERNEL(squash_backward, vjp_of("squashed")).launch({"x.grad", "y.grad", "y"}, [](Step& s) {
+  slope_from_output<<<1, s.dim("N"), 0, s.stream()>>>(s.grad<float>("x"), s.grad<float>("y"),
+                                                      s.input<float>("y"));
+});
+
+static ComposedCall squashing(const char* saved) {
+  return [=](Composition& c) {
+    c.tensor("y").assign(tanh(c.tensor("x")));
+    squash_backward(c.grad("x"), c.grad("y"), c.tensor(saved));
+  };
+}
+
+TWINSTEP_TARGET(saves_the_output, "squashed").forward_backward(squashing("y"));
+TWINSTEP_TARGET(saves_the_input, "squashed").forward_backward(squashing("x"));
+
+TWINSTEP_TARGET(loses_bits, "doubling").evaluate([](Composition& c) {
+  c.tensor("y").assign(c.store("narrow", 2 * c.tensor("x"), bf16));  // line: narrow
+});
+
+TWINSTEP_KERNEL(thrice, "doubling").launch({"y", "x"}, scaling(3));
+TWINSTEP_TARGET(calls_thrice, "exp_of_double").evaluate(through(thrice));
+
 TWINSTEP_REFERENCE(descent, r) {
   r.loss(sum(square(r.param("w", {r.dim("N", 1, 64)}))));
   r.optimizer(sgd());

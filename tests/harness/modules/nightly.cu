@@ -26,6 +26,7 @@ void launch(Step& s) {
   const char* const night = std::getenv("NIGHT");
   const std::string kind = night != nullptr ? night : "";
   if (kind == "markup") throw std::runtime_error("<script>alert(1)</script> ]]> & \x01 \xff");
+  if (kind == "declines") s.decline("it is not its night");
   const bool wrong = kind == "wrong" || (kind == "flaky" && std::random_device()() % 4 == 0);
   triple<<<1, 64, 0, s.stream()>>>(s.output<float>("y"), s.input<float>("x"), wrong ? 4 : 3,
                                    s.dim("N"));

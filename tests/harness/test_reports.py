@@ -105,13 +105,14 @@ class DocumentTest(ProgramTest):
         self.fuzz(*targets, "--html", "hostile.html", night="markup", code=1)
         calm, hostile = (self.open_page(name) for name in ("calm.html", "hostile.html"))
 
+        never = marked_line("nightly.cu", "never").partition(":")[2]
         headings = re.findall(r"<h2>(\w+)", calm)
         self.assertEqual(headings, ["Findings", "Targets", "Kernel", "Trend"])
         for part in ('<figure class="errors">', '<figure class="curve">', '<td class="failed">'):
             self.assertIn(part, calm)
         self.assertRegex(
             calm,
-            rf'<span class="missed"> *{marked_line("nightly.cu", "never").partition(":")[2]} .*line: never',
+            rf'<span class="missed"> *{never} .*line: never',
         )
         self.assertIn("&lt;script&gt;alert(1)", hostile)
         self.assertNotRegex(calm + hostile, r"<script|<b>&amp;'|<[^>]*\b(src|href)=|url\(")

@@ -21,7 +21,9 @@ class TrainingTest(ProgramTest):
         for dtype, distance in (("fp32", 1e-3), ("bf16", 0.04)):
             actual = losses(self.twinstep("exec", "--", TRAIN, dtype, 40, code=0).stdout)
             self.assertEqual(len(actual), 40)
-            self.assertLess(max(abs(a - b) for a, b in zip(actual, expected)), distance)
+            self.assertLess(
+                max(abs(loss - expected[step]) for step, loss in enumerate(actual)), distance
+            )
 
     def test_the_example_links_none_of_the_harness(self):
         symbols = subprocess.check_output(["nm", "-C", TRAIN], text=True)

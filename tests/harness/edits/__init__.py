@@ -8,7 +8,8 @@ TARGETS = Path(__file__).resolve().parents[3] / "targets"
 def edited(file, *replacements):
     """The text of a bundled file, with each old text, which must occur once, replaced."""
     text = (TARGETS / file).read_text()
-    for old, new in zip(replacements[::2], replacements[1::2]):
+    for index in range(0, len(replacements), 2):
+        old, new = replacements[index : index + 2]
         if text.count(old) != 1:
             raise ValueError(f"{file} has {text.count(old)} places for an edit of {old!r}")
         text = text.replace(old, new)

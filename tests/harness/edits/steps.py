@@ -98,7 +98,8 @@ RIGHT = {
     "residual_added_afterwards": (
         GPT2,
         'norm_backward(at + "norm1", a.norm1, d_x);',
-        'const DeviceTensor kept = c.store("kept", d_x); norm_backward(at + "norm1", a.norm1, {}); d_x += kept;',
+        'const DeviceTensor kept = c.store("kept", d_x); norm_backward(at + "norm1", '
+        "a.norm1, {}); d_x += kept;",
     ),
     "gelu_with_rounded_constants": (
         GPT2,
@@ -121,18 +122,22 @@ RIGHT = {
     "always_recomputes": (GPT2, 'recomputes = c.flag("recompute");', "recomputes = true;"),
     "plain_encoder": (
         GPT2,
-        'encoder(x.view({batch, time, width}), tokens, table, c.tensor("positions").narrow(0, 0, time));',
-        'x.view({batch, time, width}).assign(embedding(tokens, table) + c.tensor("positions").narrow(0, 0, time));',
+        "encoder(x.view({batch, time, width}), tokens, table, "
+        'c.tensor("positions").narrow(0, 0, time));',
+        "x.view({batch, time, width}).assign(embedding(tokens, table) + "
+        'c.tensor("positions").narrow(0, 0, time));',
     ),
     "plain_swiglu": (
         LLAMA,
         "swiglu(a.gated, a.gate_up);",
-        "a.gated.assign(silu(a.gate_up.narrow(1, 0, hidden)) * a.gate_up.narrow(1, hidden, hidden));",
+        "a.gated.assign(silu(a.gate_up.narrow(1, 0, hidden)) * a.gate_up.narrow(1, "
+        "hidden, hidden));",
     ),
     "turned_one_by_one": (
         LLAMA,
         'rotary(turned(a.qkv), turned(a.qkv), c.hyper("rope_base"));',
-        'for (const DeviceTensor& part : {queries(a.qkv), keys(a.qkv)}) rotary(part, part, c.hyper("rope_base"));',
+        "for (const DeviceTensor& part : {queries(a.qkv), keys(a.qkv)}) rotary(part, "
+        'part, c.hyper("rope_base"));',
     ),
     "chunks_in_reverse": (
         LLAMA,
@@ -143,7 +148,8 @@ RIGHT = {
         LLAMA,
         "gemm(y, x, c.tensor(name).t());",
         "const int half = x.size(1) / 2; for (int part = 0; part < 2; ++part)"
-        "gemm(y, x.narrow(1, part * half, half), c.tensor(name).narrow(1, part * half, half).t(), part);",
+        "gemm(y, x.narrow(1, part * half, half), c.tensor(name).narrow(1, part * half, "
+        "half).t(), part);",
     ),
     "gradient_in_its_own_buffer": (
         LLAMA,
@@ -153,7 +159,8 @@ RIGHT = {
     "plain_gradient_norm": (
         UPDATE,
         "gradient_squares(squares, all_gradients);",
-        "squares.assign(0.0); for (const DeviceTensor& each : all_gradients) squares += sum(each * each);",
+        "squares.assign(0.0); for (const DeviceTensor& each : all_gradients) squares += "
+        "sum(each * each);",
     ),
 }
 

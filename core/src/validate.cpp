@@ -146,6 +146,11 @@ void validate(const Model& model) {
   expect(model.ports.size() <= max_tensors, text("more than {} tensors", max_tensors));
   check_nodes(model.graph);
   check_ports(model);
+  for (const SizeExpression& size : model.graph.sizes) {
+    const std::string& name = model.graph.strings[size.name];
+    expect(size.op != SizeOp::drawn || find_choice(model.choices, name) != nullptr,
+           text("a size '{}' that is none of its choices", name));
+  }
   expect(!model.loss_scale || (is_index(*model.loss_scale, model.graph.nodes) &&
                                model.graph.nodes[*model.loss_scale].shape.empty()),
          "a bad loss scale");

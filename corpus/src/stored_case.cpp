@@ -57,15 +57,6 @@ void check_choices(const Choices& choices) {
   }
 }
 
-void check_drawn_sizes(const Model& model) {
-  for (const SizeExpression& size : model.graph.sizes) {
-    if (size.op != SizeOp::drawn) continue;
-    const std::string& name = model.graph.strings.at(size.name);
-    expect(find_choice(model.choices, name) != nullptr,
-           text("the graph's size '{}' is none of its choices", name));
-  }
-}
-
 void check_call(const Model& model, const Call& call) {
   // Sixteen times the furthest offset that is ever drawn.
   constexpr double furthest = 0x1p36;
@@ -126,7 +117,6 @@ std::vector<std::string> read_case(const Hdf5Reader& file, const std::string& pr
     auto model = parse<Model>("graph", document);
     validate(model);
     check_choices(model.choices);
-    check_drawn_sizes(model);
     return model;
   };
   subject.model = model_in(documents[0]);

@@ -3,6 +3,7 @@
 TWINSTEP_DAMAGED_FILES says how many files of each kind; `./dev bench fuzz-files` sets it.
 """
 
+import contextlib
 import json
 import os
 import random
@@ -19,8 +20,7 @@ except ImportError:
 
 COUNT = int(os.environ.get("TWINSTEP_DAMAGED_FILES", 100))
 ORIGINALS = sorted((SOURCE / "corpus" / "regressions").glob("*.h5"))
-# Rare damage: a size without its choice, a choice that is missing, and one with no simplest value.
-RARE_SEEDS = [208, 798, 841, 1137, 3368]
+TWO_STEPS = SOURCE / "corpus" / "regressions" / "v1-adamw-update.h5"
 ODD_VALUES = [-1, 0, 1, 2, 7, 2**31, -(2**63), 1e300, "nan", "", "x", None, True, [], {}]
 
 
@@ -61,6 +61,16 @@ class DamagedFilesTest(ProgramTest):
             self.assertIn(result.returncode, (0, 1, 2, 4), result.stdout + result.stderr)
         return result.returncode
 
+    @contextlib.contextmanager
+    def edited(self, original, name):
+        """Gives one of the documents of a copy, and writes it back."""
+        shutil.copy(original, self.folder / "damaged.h5")
+        with h5py.File(self.folder / "damaged.h5", "r+") as file:
+            document = json.loads(file[name][0])
+            yield document
+            del file[name]
+            file[name] = json.dumps(document)
+
     def test_changed_bytes(self):
         codes = set()
         for seed in range(COUNT):
@@ -79,15 +89,31 @@ class DamagedFilesTest(ProgramTest):
     @unittest.skipUnless(h5py, "h5py is not installed")
     def test_changed_documents(self):
         codes = set()
-        for seed in [*range(COUNT), *RARE_SEEDS]:
+        for seed in range(COUNT):
             draw = random.Random(seed)
-            shutil.copy(draw.choice(ORIGINALS), self.folder / "damaged.h5")
-            with h5py.File(self.folder / "damaged.h5", "r+") as file:
-                name = draw.choice(["graph", "graph", "graph", "calls", "choices", "finding"])
-                document = json.loads(file[name][0])
+            original = draw.choice(ORIGINALS)
+            name = draw.choice(["graph", "graph", "graph", "calls", "choices", "finding"])
+            with self.edited(original, name) as document:
                 damage_document(document, draw)
-                del file[name]
-                file[name] = json.dumps(document)
             shown = self.survives(seed, "show")
             codes.add(self.survives(seed, "replay", "--shrink") if shown == 0 else shown)
         self.assertLessEqual({1, 2}, codes)
+
+    @unittest.skipUnless(h5py, "h5py is not installed")
+    def test_a_size_without_its_choice_is_refused(self):
+        with self.edited(TWO_STEPS, "graph") as graph:
+            graph["choices"][0]["name"] = "other"
+        self.refused("show", "damaged.h5", saying=["a size 'N' that is none of its choices"])
+
+    @unittest.skipUnless(h5py, "h5py is not installed")
+    def test_an_option_without_a_simplest_value_is_refused(self):
+        with self.edited(TWO_STEPS, "choices") as choices:
+            next(each for each in choices if each["name"] == "dtype")["simplest"] = "nan"
+        self.refused("show", "damaged.h5", saying=["'dtype' is outside its domain"])
+
+    @unittest.skipUnless(h5py, "h5py is not installed")
+    def test_a_case_that_lacks_a_choice_is_still_shrunk(self):
+        for name in ("steps", "seed.batches"):
+            with self.edited(TWO_STEPS, "choices") as choices:
+                choices[:] = [each for each in choices if each["name"] != name]
+            self.assertEqual(self.survives(name, "replay", "--shrink"), 1)

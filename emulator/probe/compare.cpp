@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <cinttypes>
 #include <cmath>
 #include <cstdio>
+#include <sstream>
 
 #include "formats.hpp"
 #include "results.hpp"
@@ -39,43 +39,52 @@ bool words_agree(std::uint64_t first, std::uint64_t second, const Rule& rule) {
   return true;
 }
 
+struct Tally {
+  std::size_t compared = 0;
+  std::size_t inexact = 0;
+  std::size_t wrong = 0;
+  std::string examples;  ///< A line for each probe that differs.
+};
+
+void compare_probe(const Probe& probe, const Words& a, const Words& b, Tally& tally) {
+  ++tally.compared;
+  const std::size_t before = tally.wrong;
+  for (int i = 0; i < samples; ++i) {
+    if (words_agree(a[i], b[i], probe.rule)) {
+      tally.inexact += words_agree(a[i], b[i], {probe.rule.format}) ? 0 : 1;
+    } else if (tally.wrong++ == before) {
+      const Words inputs = inputs_of(probe);
+      std::ostringstream line;
+      line << std::hex << std::showbase << "  '" << probe.name << "' with x=" << inputs[i]
+           << " y=" << inputs[samples + i] << " z=" << inputs[2 * samples + i] << " gives " << a[i]
+           << " and " << b[i] << '\n';
+      tally.examples += line.str();
+    }
+  }
+}
+
 bool compare_family(const Family& family, const Results& first, const Results& second) {
   std::printf("%-16s", family.name.c_str());
   if (family.architecture > std::min(first.architecture, second.architecture)) {
     std::printf("not compared: it needs compute capability %.1f\n", family.architecture / 10.0);
     return true;
   }
-  std::size_t inexact = 0;
-  std::size_t wrong = 0;
-  const Probe* example = nullptr;
-  int example_sample = 0;
+  Tally tally;
   for (const Probe& probe : family.probes) {
-    const Words& a = first.by_probe.at(probe.name);
-    const Words& b = second.by_probe.at(probe.name);
-    for (int i = 0; i < samples; ++i) {
-      if (words_agree(a[i], b[i], probe.rule)) {
-        inexact += a[i] != b[i] ? 1 : 0;
-      } else if (wrong++ == 0) {
-        example = &probe;
-        example_sample = i;
-      }
-    }
+    if (first.by_probe.contains(probe.name) && second.by_probe.contains(probe.name))
+      compare_probe(probe, first.by_probe.at(probe.name), second.by_probe.at(probe.name), tally);
   }
-  const std::size_t total = family.probes.size() * samples;
-  if (example == nullptr) {
+  const std::size_t total = tally.compared * samples;
+  if (tally.wrong > 0) {
+    std::printf("DIFFERS in %zu of %zu results\n%s", tally.wrong, total, tally.examples.c_str());
+  } else {
     std::printf(
         "agrees: %zu probes, %zu results, %zu of them within what is allowed but not equal\n",
-        family.probes.size(), total, inexact);
-    return true;
+        tally.compared, total, tally.inexact);
   }
-  const Words inputs = inputs_of(*example);
-  std::printf("DIFFERS in %zu of %zu results; first, '%s' with x=%#" PRIx64 " y=%#" PRIx64
-              " z=%#" PRIx64 " gives %#" PRIx64 " and %#" PRIx64 "\n",
-              wrong, total, example->name.c_str(), inputs[example_sample],
-              inputs[samples + example_sample], inputs[2 * samples + example_sample],
-              first.by_probe.at(example->name)[example_sample],
-              second.by_probe.at(example->name)[example_sample]);
-  return false;
+  if (tally.compared < family.probes.size())
+    std::printf("  not compared: %zu that a file lacks\n", family.probes.size() - tally.compared);
+  return tally.wrong == 0;
 }
 
 }  // namespace

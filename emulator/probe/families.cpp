@@ -10,7 +10,9 @@ Family double_family();
 Family half_family();
 Family approximate_family();
 Family conversion_family();
-Family fp8_family();
+Family video_family();
+Family sm_89_family();
+Family sm_90_family();
 Family warp_family();
 Family barrier_family();
 Family atomic_family();
@@ -22,8 +24,9 @@ Family gemm_family();
 std::vector<Family> all_families() {
   return {integer_family(), bit_family(),  comparison_family(),  single_family(),
           double_family(),  half_family(), approximate_family(), conversion_family(),
-          fp8_family(),     warp_family(), barrier_family(),     atomic_family(),
-          memory_family(),  mma_family(),  wmma_family(),        gemm_family()};
+          video_family(),   warp_family(), barrier_family(),     atomic_family(),
+          memory_family(),  mma_family(),  wmma_family(),        gemm_family(),
+          sm_89_family(),   sm_90_family()};
 }
 
 }  // namespace twinstep::probe

@@ -61,6 +61,8 @@ INSTRUCTION_FAMILY(half_family, "fp16 and bf16", 80) {
 /// The errors are the ISA's bounds against the true value, so two devices may be twice that apart.
 #define WITHIN(format, text, relative, absolute) \
   PROBE(text, {Format::format, Range::unit}, {Format::format, 2 * (relative), 2 * (absolute)})
+#define ANYWHERE(format, text, relative, absolute) \
+  PROBE("/* anywhere */ " text, {Format::format}, {Format::format, 2 * (relative), 2 * (absolute)})
 #define TIMES(factor) "mul.rn.f32 x32, x32, " factor "; "
 #define POSITIVE "abs.f32 x32, x32; "
 
@@ -78,6 +80,27 @@ INSTRUCTION_FAMILY(approximate_family, "approximations", 80) {
   WITHIN(f32, "div.full.f32 r32, x32, y32", 0x1.4p-22, 0);
   WITHIN(f16, "tanh.approx.f16x2 r32, x32", 0, 0x1.03p-11);
   WITHIN(f16, "ex2.approx.f16x2 r32, x32", 0x1.13p-10, 0);
+  // These have subnormal, huge and special operands too.
+  ANYWHERE(f32, "ex2.approx.f32 r32, x32", 0x1.4p-22, 0x1p-149);
+  ANYWHERE(f32, "ex2.approx.ftz.f32 r32, x32", 0x1.4p-22, 0);
+  ANYWHERE(f32, "lg2.approx.f32 r32, x32", 0x1p-22, 0x1p-22);
+  ANYWHERE(f32, "lg2.approx.ftz.f32 r32, x32", 0x1p-22, 0x1p-22);
+  ANYWHERE(f32, "tanh.approx.f32 r32, x32", 0x1p-11, 0);
+  ANYWHERE(f32, "rcp.approx.f32 r32, x32", 0x1.8p-23, 0x1p-149);
+  ANYWHERE(f32, "rcp.approx.ftz.f32 r32, x32", 0x1.8p-23, 0);
+  ANYWHERE(f32, "sqrt.approx.f32 r32, x32", 0x1p-23, 0);
+  ANYWHERE(f32, "sqrt.approx.ftz.f32 r32, x32", 0x1p-23, 0);
+  ANYWHERE(f32, "rsqrt.approx.f32 r32, x32", 0x1.13p-23, 0);
+  ANYWHERE(f32, "rsqrt.approx.ftz.f32 r32, x32", 0x1.13p-23, 0);
+  ANYWHERE(f32, "div.approx.f32 r32, x32, y32", 0x1.4p-22, 0x1p-148);
+  ANYWHERE(f32, "div.approx.ftz.f32 r32, x32, y32", 0x1.4p-22, 0);
+  ANYWHERE(f32, "div.full.f32 r32, x32, y32", 0x1.4p-22, 0x1p-148);
+  ANYWHERE(f32, "div.full.ftz.f32 r32, x32, y32", 0x1.4p-22, 0);
+  ANYWHERE(f16, "tanh.approx.f16 r16, x16", 0, 0x1.03p-11);
+  ANYWHERE(f16, "ex2.approx.f16 r16, x16", 0x1.13p-10, 0x1p-24);
+  ANYWHERE(f64, "rcp.approx.ftz.f64 r64, x64", 0x1p-19, 0);
+  ANYWHERE(f64, "rsqrt.approx.ftz.f64 r64, x64", 0x1p-19, 0);
+  ANYWHERE(f64, "rsqrt.approx.f64 r64, x64", 0x1p-51, 0);
   // The special values are exact.
   FROM(f32, f32, "and.b32 x32, x32, 0xFF800000; rcp.approx.ftz.f32 r32, x32");
   FROM(f32, f32, "and.b32 x32, x32, 0x80000000; lg2.approx.f32 r32, x32");
@@ -115,6 +138,20 @@ INSTRUCTION_FAMILY(conversion_family, "conversions", 80) {
   FROM(f32, f64, "cvt.f64.f32 r64, x32");
   FROM(f32, f64, "cvt.ftz.f64.f32 r64, x32");
   FROM(f32, f32, "cvt.sat.f32.f32 r32, x32");
+  FROM(f32, f16, "cvt.rn.satfinite.f16.f32 r16, x32");
+  FROM(f32, bf16, "cvt.rn.relu.satfinite.bf16x2.f32 r32, x32, y32");
+  FROM(f32, f16, "cvt.rn.ftz.sat.f16.f32 r16, x32");
+  FROM(f64, f32, "cvt.rn.ftz.f32.f64 r32, x64");
+  FROM(f64, f64, "cvt.sat.f64.f64 r64, x64");
+  FROM(f16, f64, "cvt.f64.f16 r64, x16");
+  FROM(f32, bits, "cvt.rzi.u8.f32 r32, x32");
+  FROM(f32, bits, "cvt.rni.sat.s8.f32 r32, x32");
+  FROM(f32, bits, "cvt.rzi.u64.f32 r64, x32");
+  FROM(f64, bits, "cvt.rzi.u32.f64 r32, x64");
+  FROM(f64, bits, "cvt.rzi.s16.f64 r16, x64");
+  FROM(f64, bits, "cvt.rzi.s64.f64 r64, x64");
+  FROM(f16, bits, "cvt.rzi.s64.f16 r64, x16");
+  FROM(f16, bits, "cvt.rzi.u16.f16 r16, x16");
   // The low bits of a tf32 are not specified.
   FROM(f32, f32, "cvt.rna.tf32.f32 t0, x32; and.b32 r32, t0, 0xFFFFE000");
   ON_BITS("cvt.s64.s16 r64, x16");

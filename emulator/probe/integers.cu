@@ -43,6 +43,7 @@ INSTRUCTION_FAMILY(integer_family, "integers", 80) {
   SIGNED_AND_NOT(TERNARY, "dp4a.u32", "32");
   SIGNED_AND_NOT(TERNARY, "dp2a.lo.s32", "32");
   SIGNED_AND_NOT(TERNARY, "dp2a.hi.u32", "32");
+  TERNARY("mad24.hi.sat.s", "32");
   ON_BITS("mul.wide.s16 r32, x16, y16");
   ON_BITS("mul.wide.u32 r64, x32, y32");
   ON_BITS("mad.wide.s32 r64, x32, y32, z64");
@@ -94,6 +95,7 @@ INSTRUCTION_FAMILY(bit_family, "bits", 80) {
   ON_BITS("lop3.b32 r32, x32, y32, z32, 0x1B");
   BINARY("bmsk.clamp.b", "32");
   BINARY("bmsk.wrap.b", "32");
+  SIGNED_AND_NOT(BINARY, "szext.wrap", "32");
   SIGNED_AND_NOT(BINARY, "szext.clamp", "32");
   ON_BITS("and.b32 y32, y32, 31; rem.s32 z32, z32, 8; fns.b32 r32, x32, y32, z32");
 }
@@ -123,6 +125,12 @@ INSTRUCTION_FAMILY(comparison_family, "comparisons", 80) {
   UNORDERED(f64, "f64", "64");
   TEST(f32, "testp.finite.f32 p, x32");
   TEST(f32, "testp.normal.f32 p, x32");
+  TEST(f32, "testp.infinite.f32 p, x32");
+  TEST(f32, "testp.subnormal.f32 p, x32");
+  TEST(f64, "testp.normal.f64 p, x64");
+  TEST(f64, "testp.notanumber.f64 p, x64");
+  FROM(f16, bits, "set.neu.ftz.f16x2.f16x2 r32, x32, y32");
+  FROM(f32, bits, "slct.ftz.b32.f32 r32, x32, y32, z32");
   TEST(f64, "testp.subnormal.f64 p, x64");
   TEST(bits, "setp.lt.s32 q, x32, z32; setp.gt.xor.u32 p, x32, y32, !q");
   FROM(f32, bits, "set.lt.f32.f32 r32, x32, y32");

@@ -10,6 +10,7 @@ namespace twinstep::probe {
 namespace {
 
 const std::string heading = "twinstep probe results, version 1";
+const std::string ending = "end\n";
 
 }  // namespace
 
@@ -53,6 +54,7 @@ void write_results(const Results& results, const std::string& path) {
     for (const std::uint64_t word : words) file << word << ' ';
     file << '\n';
   }
+  file << ending;
   file.close();
   if (!file) throw std::runtime_error("cannot write " + path);
 }
@@ -68,19 +70,14 @@ Results read_results(const std::string& path) {
       results.architecture < Family().architecture) {
     fail(" was not written by this version's --write");
   }
-  for (std::string name; std::getline(file, name, '\t') && std::getline(file, line);) {
+  std::string name;
+  while (std::getline(file, name, '\t') && std::getline(file, line)) {
     std::istringstream numbers(line);
     Words& words = results.by_probe[name];
     for (std::uint64_t word = 0; numbers >> std::hex >> word;) words.push_back(word);
     if (words.size() != samples || !line.ends_with(' ')) fail(" is damaged at '" + name + "'");
   }
-  for (const Family& family : all_families()) {
-    for (const Probe& probe : family.probes) {
-      if (family.architecture > results.architecture || results.by_probe.contains(probe.name))
-        continue;
-      fail(" is incomplete: it lacks '" + probe.name + "'");
-    }
-  }
+  if (name != ending) fail(" is incomplete");
   return results;
 }
 

@@ -1,4 +1,4 @@
-// What one device gave, and its text file: a heading, the device, then a line for each probe.
+// What one device gave, and its text file: a heading, the device, a line for each probe, and "end".
 #pragma once
 
 #include <map>
@@ -17,7 +17,7 @@ struct Results {
 /// Runs every family that the device is new enough for.
 Results run_probes();
 
-/// Both throw std::runtime_error. A file that is read holds every probe that its device can run.
+/// Both throw std::runtime_error. A file that is read may lack probes that were added after it.
 void write_results(const Results& results, const std::string& path);
 Results read_results(const std::string& path);
 

@@ -83,15 +83,12 @@ std::string emulate_probe(const Campaign& campaign, const fs::path& results) {
     throw std::runtime_error(observed.faults.empty() ? observed.unsupported + observed.bad_module
                                                      : observed.faults[0].title);
   };
-  const EmulationResult result =
-      emulate_program({{installed_file("twinstep_probe"), "--write", results},
-                       campaign.runner.device,
-                       1,
-                       campaign.jobs,
-                       {},
-                       0,
-                       {}},
-                      {refuse, [](const std::string&) {}});
+  // This model has every family.
+  protocol::DeviceSettings device = campaign.runner.device;
+  device.gpu_model = "h100";
+  const EmulationResult result = emulate_program(
+      {{installed_file("twinstep_probe"), "--write", results}, device, 1, campaign.jobs, {}, 0, {}},
+      {refuse, [](const std::string&) {}});
   if (interrupted()) throw Interrupted{};
   expect_success(result.ending, "the probe");
   return text("every instruction family runs, in {} launches", result.launches);

@@ -53,11 +53,11 @@ class Probe : public testing::Test {
 };
 
 TEST_F(Probe, TwoSeedsDifferOnlyAsTheIsaAllows) {
-  write(first, "TWINSTEP_GPU_MODEL=l4 TWINSTEP_ARITHMETIC_SEED=1");
+  write(first, "TWINSTEP_GPU_MODEL=h100 TWINSTEP_ARITHMETIC_SEED=1");
   write(second, "TWINSTEP_GPU_MODEL=h100 TWINSTEP_ARITHMETIC_SEED=2 TWINSTEP_SCHEDULE_SEED=2");
   const Outcome outcome = compare();
   EXPECT_EQ(outcome.status, 0) << outcome.printed;
-  EXPECT_EQ(std::count(outcome.printed.begin(), outcome.printed.end(), '\n'), 16);
+  EXPECT_EQ(std::count(outcome.printed.begin(), outcome.printed.end(), '\n'), 18);
   EXPECT_FALSE(outcome.has("not compared"));
   EXPECT_NE(run_command("cmp " + first + " " + second).status, 0);
 }
@@ -68,7 +68,7 @@ TEST_F(Probe, AResultBeyondItsRuleIsNamed) {
   EXPECT_EQ(outcome.status, 1);
   EXPECT_TRUE(outcome.has("integers        DIFFERS in 1 of")) << outcome.printed;
   EXPECT_TRUE(outcome.has("'mul.hi.s32 r32, x32, y32'"));
-  EXPECT_TRUE(outcome.has("fp8             not compared"));
+  EXPECT_TRUE(outcome.has("sm_89           not compared"));
   EXPECT_EQ(compare_with(changed("div.full.f32 r32, x32, y32", 2)).status, 0);
   EXPECT_EQ(compare_with(changed("div.full.f32 r32, x32, y32", 20)).status, 1);
 }
@@ -77,7 +77,7 @@ TEST_F(Probe, ADamagedFileIsAnErrorAndNotADifference) {
   write(first, "");
   const std::string text = contents();
   const std::size_t line_start = text.find('\n', text.size() / 2) + 1;
-  for (const auto& [damaged, cause] : {std::pair{text.substr(0, text.size() - 3), "is damaged"},
+  for (const auto& [damaged, cause] : {std::pair{text.substr(0, line_start - 3), "is damaged"},
                                        {text.substr(0, line_start), "is incomplete"},
                                        {"hello\n", "was not written by"}}) {
     const Outcome outcome = compare_with(damaged);

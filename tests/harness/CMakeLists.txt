@@ -34,6 +34,7 @@ add_library(pretended_driver MODULE modules/pretended_driver.cpp)
 target_include_directories(pretended_driver SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 set_target_properties(pretended_driver PROPERTIES
   OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${here}/driver)
+target_link_libraries(pretended_driver PRIVATE ${CMAKE_DL_LIBS})
 
 add_executable(program modules/program.cu)
 target_compile_options(program PRIVATE -lineinfo)

@@ -44,6 +44,12 @@ class GpuPathTest(ProgramTest):
             self.assertEqual(self.only_finding(MISBEHAVING, "overruns")["kind"], "out-of-bounds")
         self.twinstep("replay", finding["reproducer"], "--module", PLANTED, code=1)
 
+    def test_only_the_rows_of_a_tensor_with_a_huge_stride_take_memory(self):
+        huge = ["--set", "x.layout=huge", "--set", "R=64"]
+        with gpu():
+            self.check(PLANTED, "correct/offset_in_32_bits", *huge, code=0, cases=300)
+            self.check(PLANTED, "planted/offset_in_32_bits", *huge, "--fail-fast", code=1)
+
     def test_auto_passes_over_a_gpu_that_cannot_run_our_kernels_and_says_why(self):
         for capability, driver, reason in (
             (75, 0, "older than sm_80"),

@@ -13,25 +13,34 @@ constexpr std::size_t band_size = 16384;
 
 }  // namespace
 
-Allocation::Allocation(const Device& device, std::string name, std::size_t bytes)
+Allocation::Allocation(const Device& device, std::string name, std::size_t bytes, bool sparse)
     : device_(device),
       name_(std::move(name)),
       band_(device.is_emulator() && device.settings().checks != protocol::Checks::none
                 ? 0
                 : band_size) {
   const std::size_t whole = std::max<std::size_t>(bytes + 2 * band_, 1);
-  const bool sparse = bytes > largest_dense;
-  char* const base = sparse ? device.allocate_sparse(whole) : device.allocate(whole);
+  if (sparse && !device.is_emulator()) sparse_.emplace(whole);
+  char* const base = sparse_ ? sparse_->first() : device.allocate(whole);
   range_ = {base + band_, base + band_ + bytes};
   // The emulator's fresh memory is poison already.
   if (device.is_emulator()) {
     emulator::name_allocation(base, name_);
-  } else if (sparse) {
-    device.poison(base, band_);
-    device.poison(range_.end, band_);
+  } else if (sparse_) {
+    use({base, range_.first});
+    use({range_.end, base + whole});
   } else {
     device.poison(base, whole);
   }
+}
+
+Allocation::~Allocation() {
+  if (!sparse_) device_.release(range_.first - band_);
+}
+
+void Allocation::use(ByteRange range) {
+  if (!sparse_) return;
+  for (const ByteRange fresh : sparse_->back(range)) device_.poison(fresh.first, fresh.size());
 }
 
 std::optional<Failure> Allocation::check_bands() const {

@@ -2,6 +2,7 @@
 
 #include "worker/device.hpp"
 #include "worker/placement.hpp"
+#include "worker/sparse_memory.hpp"
 
 namespace twinstep {
 
@@ -9,23 +10,23 @@ namespace twinstep {
 /// NaNs: a stray read then spoils a result, and a stray write is seen after the call.
 class Allocation {
  public:
-  Allocation(const Device& device, std::string name, std::size_t bytes);
-  ~Allocation() { device_.release(range_.first - band_); }
+  /// If it is sparse, only the ranges that `use` is given may be touched.
+  Allocation(const Device& device, std::string name, std::size_t bytes, bool sparse = false);
+  ~Allocation();
   Allocation(const Allocation&) = delete;
   Allocation& operator=(const Allocation&) = delete;
 
   ByteRange range() const { return range_; }
-  /// Only a huge stride makes a tensor span this much, and then nearly all of it is gaps.
-  bool is_sparse() const { return range_.size() > largest_dense; }
+  void use(ByteRange range);
   std::optional<Failure> check_bands() const;
 
  private:
-  static constexpr std::size_t largest_dense = std::size_t{1} << 31;
-
   const Device& device_;
   std::string name_;
   std::size_t band_;
   ByteRange range_;
+  /// Only on a GPU. The emulator gives any allocation its pages as they are touched.
+  std::optional<SparseMemory> sparse_;
 };
 
 }  // namespace twinstep

@@ -7,9 +7,7 @@
 
 #include "process/installation.hpp"
 #include "process/linkage.hpp"
-
-#include <cuda.h>
-#include <dlfcn.h>
+#include "worker/driver.hpp"
 
 #include <algorithm>
 #include <cstdlib>
@@ -21,11 +19,12 @@ using protocol::DeviceInfo;
 using protocol::DeviceKind;
 
 template <class Function>
-void look_up(void* library, const char* name, Function& function) {
-  function = reinterpret_cast<Function>(dlsym(library, name));
-  if (function == nullptr) throw std::runtime_error(text("the CUDA library has no {}", name));
+void look_up(void* library, const char* name, Function*& function) {
+  function = find_function<Function>(library, name);
 }
 
+/// 2^32 elements of fp32, and some room.
+constexpr std::size_t enough_for_huge_strides = std::size_t{20} << 30;
 constexpr const char* no_driver = "no NVIDIA driver is installed";
 
 std::string own_runtime() { return text("libcudart.so.{}", CUDART_VERSION / 1000); }
@@ -34,31 +33,19 @@ std::string version_text(int version) { return text("{}.{}", version / 1000, ver
 /// Asks the driver, since the runtime cannot be unloaded again. Gives the reason if there is no
 /// GPU.
 std::variant<DeviceInfo, std::string> find_gpu() {
-  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
-  if (driver == nullptr) return no_driver;
-  decltype(&cuInit) initialize;
-  decltype(&cuDeviceGet) get_device;
-  decltype(&cuDeviceGetCount) get_count;
-  decltype(&cuDeviceGetName) get_name;
-  decltype(&cuDeviceGetAttribute) get_attribute;
-  decltype(&cuDriverGetVersion) get_version;
-  look_up(driver, "cuInit", initialize);
-  look_up(driver, "cuDeviceGet", get_device);
-  look_up(driver, "cuDeviceGetCount", get_count);
-  look_up(driver, "cuDeviceGetName", get_name);
-  look_up(driver, "cuDeviceGetAttribute", get_attribute);
-  look_up(driver, "cuDriverGetVersion", get_version);
-
+  if (cuda_driver() == nullptr) return no_driver;
   CUdevice device = 0;
   char name[256] = {};
   int version = 0;
-  CUresult status = initialize(0);
-  if (status == CUDA_SUCCESS) status = get_device(&device, 0);
-  if (status == CUDA_SUCCESS) status = get_name(name, sizeof name - 1, device);
-  if (status == CUDA_SUCCESS) status = get_version(&version);
+  CUresult status = TWINSTEP_DRIVER(cuInit)(0);
+  if (status == CUDA_SUCCESS) status = TWINSTEP_DRIVER(cuDeviceGet)(&device, 0);
+  if (status == CUDA_SUCCESS)
+    status = TWINSTEP_DRIVER(cuDeviceGetName)(name, sizeof name - 1, device);
+  if (status == CUDA_SUCCESS) status = TWINSTEP_DRIVER(cuDriverGetVersion)(&version);
   const auto attribute = [&](CUdevice_attribute which) {
     int value = 0;
-    if (status == CUDA_SUCCESS) status = get_attribute(&value, which, device);
+    if (status == CUDA_SUCCESS)
+      status = TWINSTEP_DRIVER(cuDeviceGetAttribute)(&value, which, device);
     return value;
   };
   DeviceInfo info{
@@ -70,7 +57,10 @@ std::variant<DeviceInfo, std::string> find_gpu() {
                                   attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)},
        {"max_shared_memory", attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)}}};
   info.is_exclusive = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) != CU_COMPUTEMODE_DEFAULT;
-  if (status == CUDA_SUCCESS) status = get_count(&info.count);
+  if (status == CUDA_SUCCESS) status = TWINSTEP_DRIVER(cuDeviceGetCount)(&info.count);
+  std::size_t memory = 0;
+  if (status == CUDA_SUCCESS) status = TWINSTEP_DRIVER(cuDeviceTotalMem)(&memory, device);
+  info.fits_huge_strides = memory >= enough_for_huge_strides;
   if (status != CUDA_SUCCESS)
     return text("the driver finds no GPU (error {})", static_cast<int>(status));
   if (version / 1000 < CUDART_VERSION / 1000) {
@@ -153,8 +143,6 @@ DeviceInfo find_device(const protocol::DeviceSettings& settings) {
   } catch (const std::invalid_argument& error) {
     throw UsageError(error.what());
   }
-  // 2^32 elements of fp32, and some room.
-  constexpr std::size_t enough_for_huge_strides = std::size_t{20} << 30;
   const emulator::DeviceProperties model = emulator::device_properties();
   return {DeviceKind::emulator,
           model.name,
@@ -172,7 +160,6 @@ Device::Device(protocol::DeviceSettings settings, const std::filesystem::path& m
     : settings_(std::move(settings)),
       runtime_(is_emulator() ? load_stand_ins() : load_real_runtime(module)) {
   look_up(runtime_, "cudaMalloc", allocate_);
-  look_up(runtime_, "cudaMallocManaged", allocate_managed_);
   look_up(runtime_, "cudaMemcpyAsync", copy_in_stream_);
   look_up(runtime_, "cudaFree", release_);
   look_up(runtime_, "cudaMemcpy", copy_);
@@ -211,13 +198,6 @@ char* Device::allocate(std::size_t bytes) const {
 }
 
 void Device::release(void* address) const noexcept { release_(address); }
-
-char* Device::allocate_sparse(std::size_t bytes) const {
-  if (is_emulator()) return allocate(bytes);
-  void* address = nullptr;
-  check(allocate_managed_(&address, bytes, cudaMemAttachGlobal), "allocating managed memory");
-  return static_cast<char*>(address);
-}
 
 void Device::upload(void* to, const void* from, std::size_t bytes, cudaStream_t stream) const {
   check(stream != nullptr ? copy_in_stream_(to, from, bytes, cudaMemcpyDefault, stream)
@@ -262,9 +242,7 @@ cudaStream_t Device::stream() {
 
 template <class Function>
 Function* Device::find(const char* name) const {
-  Function* function = nullptr;
-  look_up(runtime_, name, function);
-  return function;
+  return find_function<Function>(runtime_, name);
 }
 
 Device::Event Device::make_event() const {

@@ -25,8 +25,6 @@ class Device {
   void confirm_binding(void* module) const;
 
   char* allocate(std::size_t bytes) const;
-  /// Only the pages that are touched take memory.
-  char* allocate_sparse(std::size_t bytes) const;
   void release(void* address) const noexcept;
   /// With a stream, the copy is ordered only in that stream.
   void upload(void* to, const void* from, std::size_t bytes, cudaStream_t stream = nullptr) const;
@@ -67,7 +65,6 @@ class Device {
   void* runtime_;
   cudaStream_t stream_ = nullptr;
   cudaError_t (*allocate_)(void**, std::size_t);
-  cudaError_t (*allocate_managed_)(void**, std::size_t, unsigned);
   decltype(&cudaMemcpyAsync) copy_in_stream_;
   decltype(&cudaFree) release_;
   decltype(&cudaMemcpy) copy_;

@@ -9,6 +9,9 @@
 namespace twinstep {
 namespace {
 
+/// Strides that make a tensor span more bytes than this leave it nearly all gaps.
+constexpr std::size_t largest_dense = std::size_t{1} << 31;
+
 Failure clobbered(const abi::TensorSpec& spec, const Array& before, const Array& after) {
   const auto changed =
       std::mismatch(before.bytes.begin(), before.bytes.end(), after.bytes.begin()).first;
@@ -37,14 +40,14 @@ void Resident::allocate() {
   if (spec_.on_host) {
     host_.assign(bytes, static_cast<char>(poison_byte));
   } else {
-    allocation_ = std::make_unique<Allocation>(*device_, spec_.name, bytes);
+    allocation_ = std::make_unique<Allocation>(*device_, spec_.name, bytes,
+                                               span > count && bytes > largest_dense);
   }
   placement_.emplace((allocation_ ? allocation_->range().first : host_.data()) + layout.offset,
                      spec_.dtype, spec_.shape, layout.strides);
-  // A GPU poisons none of a sparse allocation.
-  if (!allocation_ || !allocation_->is_sparse() || device_->is_emulator()) return;
-  device_->poison(allocation_->range().first, layout.offset);
-  poison();
+  if (!allocation_) return;
+  allocation_->use({allocation_->range().first, placement_->first()});
+  for (const ByteRange window : placement_->windows()) allocation_->use(window);
 }
 
 void Resident::share(const Resident& other) { placement_ = other.placement_; }

@@ -1,6 +1,7 @@
-// As much of libcuda.so.1 as twinstep asks before it uses a GPU. PRETENDED_GPU gives the compute
-// capability, the driver's version less the toolkit's, and the compute mode.
+// As much of libcuda.so.1 as twinstep uses. PRETENDED_GPU gives the compute capability, the
+// driver's version less the toolkit's, and the compute mode.
 #include <cuda.h>
+#include <dlfcn.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -19,6 +20,14 @@ int setting(int index) {
 CUresult give(int* place, int value) {
   *place = value;
   return CUDA_SUCCESS;
+}
+
+/// What cuMemCreate can still give. It is much less than a tensor with a huge stride spans.
+std::size_t free_bytes = std::size_t{1} << 30;
+
+template <class... Arguments>
+CUresult call_runtime(const char* name, Arguments... arguments) {
+  return reinterpret_cast<CUresult (*)(Arguments...)>(dlsym(RTLD_DEFAULT, name))(arguments...);
 }
 
 }  // namespace
@@ -41,4 +50,52 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice /*d
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return give(value, 108);
     default: return give(value, 163 * 1024);
   }
+}
+
+CUresult cuDeviceTotalMem(std::size_t* bytes, CUdevice /*device*/) {
+  *bytes = std::size_t{40} << 30;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice* device) { return give(device, 0); }
+
+CUresult cuMemGetAllocationGranularity(std::size_t* granularity,
+                                       const CUmemAllocationProp* /*properties*/,
+                                       CUmemAllocationGranularity_flags /*option*/) {
+  *granularity = 1 << 16;
+  return CUDA_SUCCESS;
+}
+
+// The emulator's allocation has all its pages, so the rest only counts.
+CUresult cuMemAddressReserve(CUdeviceptr* ptr, std::size_t size, std::size_t /*alignment*/,
+                             CUdeviceptr /*wished*/, unsigned long long /*flags*/) {
+  return call_runtime("cudaMalloc", ptr, size);
+}
+
+CUresult cuMemAddressFree(CUdeviceptr ptr, std::size_t /*size*/) {
+  return call_runtime("cudaFree", ptr);
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle* /*handle*/, std::size_t size,
+                     const CUmemAllocationProp* /*properties*/, unsigned long long /*flags*/) {
+  if (size > free_bytes) return CUDA_ERROR_OUT_OF_MEMORY;
+  free_bytes -= size;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemUnmap(CUdeviceptr /*address*/, std::size_t size) {
+  free_bytes += size;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemMap(CUdeviceptr /*address*/, std::size_t /*size*/, std::size_t /*offset*/,
+                  CUmemGenericAllocationHandle /*handle*/, unsigned long long /*flags*/) {
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle /*handle*/) { return CUDA_SUCCESS; }
+
+CUresult cuMemSetAccess(CUdeviceptr /*address*/, std::size_t /*size*/,
+                        const CUmemAccessDesc* /*access*/, std::size_t /*count*/) {
+  return CUDA_SUCCESS;
 }

@@ -69,7 +69,8 @@ class Executor final : public Backend {
     }
     LocalCall launcher(
         call.kernel, std::move(instance),
-        [&](const std::string& name) { return call.tensors.at(name); }, stream_);
+        [&](const std::string& name) { return call.tensors.at(name); }, stream_,
+        [&](View root) { return allocate(std::move(root)); });
     abi::Invoke& request = launcher.invocation().request;
     request.position = invocation().request.position;
     for (const auto& [name, scalar] : call.scalars) request.scalars[name] = number_of(scalar, name);

@@ -20,8 +20,11 @@ void set_up_once(const TargetDefinition& target) {
 }  // namespace
 
 LocalCall::LocalCall(const TargetDefinition& target, abi::InstanceSpec instance, Tensors tensors,
-                     cudaStream_t stream)
-    : target_(target), tensors_(std::move(tensors)), stream_(stream) {
+                     cudaStream_t stream, Allocate allocate)
+    : target_(target),
+      tensors_(std::move(tensors)),
+      stream_(stream),
+      allocate_(std::move(allocate)) {
   invocation_.instance = std::move(instance);
   invocation_.request.target = target.entry.name;
   invocation_.request.stream = reinterpret_cast<std::uint64_t>(stream);
@@ -57,8 +60,8 @@ void* LocalCall::find_memory(const abi::MemoryRequest& request) {
   if (request.kind != Kind::workspace) return nullptr;
   View& view = workspace_[{request.name, request.bytes}];
   if (view.storage != nullptr) return view.first();
-  view =
-      with_memory(make_root(request.name, u8, {static_cast<std::int64_t>(request.bytes)}), stream_);
+  View root = make_root(request.name, u8, {static_cast<std::int64_t>(request.bytes)});
+  view = allocate_ ? View::of(allocate_(std::move(root))) : with_memory(std::move(root), stream_);
   if (fill == Workspace::zero)
     check(cudaMemsetAsync(view.first(), 0, request.bytes, stream_), "clearing " + request.name);
   return view.first();

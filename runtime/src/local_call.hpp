@@ -10,10 +10,12 @@ namespace twinstep::detail {
 class LocalCall {
  public:
   using Tensors = std::function<DeviceTensor(const std::string&)>;
+  using Allocate = std::function<DeviceTensor(View)>;
 
-  /// Runs the target's set-up for the process, if that is still to do.
+  /// Runs the target's set-up for the process, if that is still to do. Workspace comes from
+  /// `allocate`, or else from the stream's pool.
   LocalCall(const TargetDefinition& target, abi::InstanceSpec instance, Tensors tensors,
-            cudaStream_t stream);
+            cudaStream_t stream, Allocate allocate = {});
   LocalCall(const LocalCall&) = delete;
   LocalCall& operator=(const LocalCall&) = delete;
 
@@ -28,6 +30,7 @@ class LocalCall {
   const TargetDefinition& target_;
   Tensors tensors_;
   cudaStream_t stream_;
+  Allocate allocate_;
   Invocation invocation_;
   std::map<std::pair<std::string, std::uint64_t>, View> workspace_;
   std::string reply_;

@@ -87,6 +87,11 @@ class CulpritTest(ProgramTest):
         self.assertEqual(finding["locations"], [marked_line("compositions.cu", "scale")])
         self.assertTrue(finding["called_at"].endswith(marked_line("compositions.cu", "call")))
 
+    def test_a_kernels_workspace_is_checked_as_a_temporary_is(self):
+        finding = self.only_finding(COMPOSITIONS, "calls_short_of_workspace")
+        self.assertEqual(finding["kind"], "out-of-bounds")
+        self.assertIn("staging", finding["title"])
+
     def test_a_backward_kernel_may_take_the_output_alone(self):
         for target in ("saves_the_output", "kernel/squash_backward"):
             self.check(COMPOSITIONS, target, code=0, cases=100)

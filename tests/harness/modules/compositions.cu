@@ -137,6 +137,13 @@ TWINSTEP_TARGET(loses_bits, "doubling").evaluate([](Composition& c) {
   c.tensor("y").assign(c.store("narrow", 2 * c.tensor("x"), bf16));  // line: narrow
 });
 
+TWINSTEP_KERNEL(short_of_workspace, "doubling").launch({"y", "x"}, [](Step& s) {
+  scale<<<1, 64, 0, s.stream()>>>(s.workspace<float>("staging", 1), s.input<float>("x"), 1,
+                                  s.dim("N"));
+  scaling(2)(s);
+});
+TWINSTEP_TARGET(calls_short_of_workspace, "exp_of_double").evaluate(through(short_of_workspace));
+
 TWINSTEP_KERNEL(thrice, "doubling").launch({"y", "x"}, scaling(3));
 TWINSTEP_TARGET(calls_thrice, "exp_of_double").evaluate(through(thrice));
 

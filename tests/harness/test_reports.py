@@ -60,18 +60,9 @@ class ShardTest(ProgramTest):
         sbatch.write_text('#!/bin/sh\nprintf "%s\\n" "$@" >> calls\necho "41;cluster"\n')
         sbatch.chmod(0o755)
         with mock.patch.dict(os.environ, PATH=f"{self.folder}:{os.environ['PATH']}"):
+            flags = ["--slurm", 2, "--for", "5m", "--cases", 20, "--dtype", "fp32"]
             self.twinstep(
-                "fuzz",
-                "mlp",
-                "--slurm",
-                2,
-                "--for",
-                "1s",
-                "--corpus",
-                "a corpus",
-                "--json",
-                "all.json",
-                code=0,
+                "fuzz", "mlp", *flags, "--corpus", "a corpus", "--json", "all.json", code=0
             )
         calls = (self.folder / "calls").read_text().splitlines()
         self.assertLessEqual({"--array=1-2", "--requeue", "--dependency=afterany:41"}, set(calls))

@@ -60,8 +60,8 @@ void* LocalCall::find_memory(const abi::MemoryRequest& request) {
   if (request.kind != Kind::workspace) return nullptr;
   View& view = workspace_[{request.name, request.bytes}];
   if (view.storage != nullptr) return view.first();
-  View root = make_root(request.name, u8, {static_cast<std::int64_t>(request.bytes)});
-  view = allocate_ ? View::of(allocate_(std::move(root))) : with_memory(std::move(root), stream_);
+  const View root = make_root(request.name, u8, {static_cast<std::int64_t>(request.bytes)});
+  view = allocate_ ? View::of(allocate_(root)) : with_memory(root, stream_);
   if (fill == Workspace::zero)
     check(cudaMemsetAsync(view.first(), 0, request.bytes, stream_), "clearing " + request.name);
   return view.first();
